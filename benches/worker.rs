@@ -1,0 +1,50 @@
+//! lakebed's side of the benchmark's library workloads. `benches/run` starts it, once per timing.
+//!
+//! It prints one JSON object: the seconds that the workload took, and its answer.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use lakebed::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
+use lakebed::arrow::datatypes::Int64Type;
+use lakebed::{Options, Result, Table};
+
+async fn commits(path: &str, count: i64) -> Result<i64> {
+    let table = Table::at(path, Options::default())?;
+    for id in 0..count {
+        let row = RecordBatch::try_from_iter([
+            ("id", Arc::new(Int64Array::from(vec![id])) as ArrayRef),
+            ("note", Arc::new(StringArray::from(vec![format!("row {id}")]))),
+        ])?;
+        table.append(row).await?;
+    }
+    Ok(count)
+}
+
+/// Opens the table once, fetches all columns of the rows that meet each condition, and sums `column`.
+async fn queries(path: &str, column: &str, conditions: &[&str]) -> Result<i64> {
+    let table = Table::open(path).await?;
+    let mut sum = 0;
+    for condition in conditions {
+        for batch in table.read().filter(*condition).collect().await? {
+            sum += batch[column].as_primitive::<Int64Type>().iter().flatten().sum::<i64>();
+        }
+    }
+    Ok(sum)
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let started = Instant::now();
+    let answer = match &args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["commits", path, count] => commits(path, count.parse().expect("a count")).await?,
+        ["queries", path, column, conditions @ ..] => queries(path, column, conditions).await?,
+        _ => {
+            eprintln!("Run benches/run, which starts this program.");
+            return Ok(());
+        }
+    };
+    println!(r#"{{"seconds": {}, "answer": {answer}}}"#, started.elapsed().as_secs_f64());
+    Ok(())
+}

@@ -1,0 +1,298 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use chrono::{DateTime, Utc};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use lakebed::{AsOf, FileFormat, SaveMode};
+
+const EXAMPLES: &str = "\
+Examples:
+  table write orders orders.csv --partition-by day
+  table merge orders changes.csv --on id
+  table read orders --where \"day = '2027-01-02'\" --columns id,total
+  table sql 'SELECT day, sum(total) FROM delta.`orders` GROUP BY day'
+
+Exit status: 0 done, 1 failed, 2 bad usage, 3 gave up on a conflict.";
+
+/// Write, merge and query Delta Lake tables.
+#[derive(Parser)]
+#[command(name = "table", version, after_help = EXAMPLES, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+
+    /// How to print results [default: by the extension of --output, or else table]
+    #[arg(
+        long,
+        global = true,
+        value_enum,
+        ignore_case = true,
+        help_heading = "Output and resources"
+    )]
+    pub format: Option<Format>,
+
+    /// Write results to this file, not to standard output
+    #[arg(short, long, global = true, value_name = "FILE", help_heading = "Output and resources")]
+    pub output: Option<PathBuf>,
+
+    /// Memory for buffers, sorts and joins, such as 512MB
+    #[arg(long, global = true, value_name = "SIZE", value_parser = memory_limit, help_heading = "Output and resources")]
+    pub memory_limit: Option<usize>,
+
+    /// Give up on a commit that other writers keep getting in the way of [default: 600]
+    #[arg(long, global = true, value_name = "SECONDS", help_heading = "Output and resources")]
+    pub commit_deadline: Option<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Table,
+    Csv,
+    Json,
+    Parquet,
+    Arrow,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Load files into a table, creating it if need be
+    #[command(after_help = "Examples:
+  table write orders orders.csv --partition-by day --sort-by id
+  table write orders 'more/*.parquet' --mode append --merge-schema
+  table write orders today.csv --mode overwrite --option partitionOverwriteMode=dynamic
+  produce | table write events - --from json --mode append --txn loader:42")]
+    Write(WriteArgs),
+
+    /// Print rows
+    #[command(after_help = "Examples:
+  table read orders --where \"day >= '2027-01-01' AND total > 100\" --columns id,total --limit 10
+  table read orders --version 3 -o orders.parquet")]
+    Read(ReadArgs),
+
+    /// Update the rows whose key is in the files, and insert the others
+    #[command(after_help = "Example:\n  table merge orders changes.csv --on id")]
+    Merge(MergeArgs),
+
+    /// Run SELECT, EXPLAIN, CREATE TABLE and INSERT on tables named delta.`path`
+    #[command(after_help = "Examples:
+  table sql 'SELECT count(*) FROM delta.`orders` VERSION AS OF 0'
+  table sql 'CREATE TABLE delta.`events` (id BIGINT NOT NULL, day DATE) PARTITIONED BY (day)'
+  table sql -f report.sql --timing --format csv")]
+    Sql(SqlArgs),
+
+    /// Show a table's version, size, schema, protocol and properties
+    #[command(after_help = "Example:\n  table describe orders --format json")]
+    Describe {
+        /// The table's path
+        table: String,
+        #[command(flatten)]
+        as_of: AsOfArgs,
+    },
+
+    /// List commits, newest first
+    #[command(after_help = "Example:\n  table history orders --limit 5")]
+    History {
+        /// The table's path
+        table: String,
+        /// Show only this many
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+    },
+
+    /// List the data files that a scan would read
+    #[command(after_help = "Example:\n  table files orders --where \"day = '2027-01-02'\"")]
+    Files(ScanArgs),
+
+    /// Show what each pruning step skips, and why
+    #[command(
+        after_help = "Example:\n  table explain orders --where \"day = '2027-01-02' AND id < 100\""
+    )]
+    Explain(ScanArgs),
+
+    /// Write a checkpoint of the latest version, so that the table opens faster
+    #[command(after_help = "Example:\n  table checkpoint orders")]
+    Checkpoint {
+        /// The table's path
+        table: String,
+    },
+}
+
+#[derive(Args)]
+pub struct InputArgs {
+    /// The table's path
+    pub table: String,
+
+    /// CSV, TSV, JSON Lines, Parquet or Arrow: files, folders, globs, or - for standard input
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+
+    /// The files' format, if their extension does not tell it
+    #[arg(long, value_name = "FORMAT")]
+    pub from: Option<FileFormat>,
+
+    /// The files' columns, as in 'id BIGINT NOT NULL, day DATE'
+    #[arg(long, value_name = "COLUMNS")]
+    pub schema: Option<String>,
+
+    /// A reader or writer option by Spark's name, such as header=false, sep=';' or maxRecordsPerFile=1000
+    #[arg(long = "option", value_name = "KEY=VALUE", value_parser = key_value)]
+    pub options: Vec<(String, String)>,
+
+    /// Do nothing if this application has already committed this version or a later one
+    #[arg(long, value_name = "APP:VERSION", value_parser = app_version)]
+    pub txn: Option<(String, i64)>,
+}
+
+#[derive(Args)]
+pub struct WriteArgs {
+    #[command(flatten)]
+    pub input: InputArgs,
+
+    /// If the table exists: error, append, overwrite or ignore
+    #[arg(long, default_value = "error")]
+    pub mode: SaveMode,
+
+    /// The partition columns of a new table
+    #[arg(long, value_name = "COLUMNS")]
+    pub partition_by: Option<Names>,
+
+    /// Sort each partition's rows, so that filters on these columns skip more
+    #[arg(long, value_name = "COLUMNS")]
+    pub sort_by: Option<Names>,
+
+    /// Add the files' new columns to the table
+    #[arg(long)]
+    pub merge_schema: bool,
+
+    /// With --mode overwrite, replace the schema and the partitioning too
+    #[arg(long)]
+    pub overwrite_schema: bool,
+
+    /// Set a table property
+    #[arg(long = "property", value_name = "KEY=VALUE", value_parser = key_value)]
+    pub properties: Vec<(String, String)>,
+}
+
+#[derive(Args)]
+pub struct MergeArgs {
+    #[command(flatten)]
+    pub input: InputArgs,
+
+    /// The key columns
+    #[arg(long, value_name = "COLUMNS")]
+    pub on: Names,
+}
+
+#[derive(Args)]
+pub struct AsOfArgs {
+    /// Use this version
+    #[arg(long, value_name = "N", conflicts_with = "timestamp")]
+    version: Option<u64>,
+
+    /// Use the version that was the latest at this time, such as '2027-01-02 09:30:00' (UTC)
+    #[arg(long, value_name = "TIME", value_parser = lakebed::parse_timestamp)]
+    timestamp: Option<DateTime<Utc>>,
+}
+
+impl AsOfArgs {
+    pub fn get(&self) -> AsOf {
+        self.version.map(AsOf::Version).or(self.timestamp.map(AsOf::Timestamp)).unwrap_or_default()
+    }
+}
+
+#[derive(Args)]
+pub struct ScanArgs {
+    /// The table's path
+    pub table: String,
+
+    /// A SQL condition on the rows
+    #[arg(long = "where", value_name = "SQL", allow_hyphen_values = true)]
+    pub condition: Option<String>,
+
+    #[command(flatten)]
+    pub as_of: AsOfArgs,
+}
+
+#[derive(Args)]
+pub struct ReadArgs {
+    #[command(flatten)]
+    pub scan: ScanArgs,
+
+    /// Print only these columns
+    #[arg(long, value_name = "COLUMNS")]
+    pub columns: Option<Names>,
+
+    /// Print at most this many rows
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+
+    /// Read every row and trust no statistic
+    #[arg(long)]
+    pub no_pruning: bool,
+}
+
+#[derive(Args)]
+pub struct SqlArgs {
+    /// Statements, separated by semicolons [default: standard input]
+    #[arg(conflicts_with = "file", allow_hyphen_values = true)]
+    pub statements: Option<String>,
+
+    /// Read the statements from a file
+    #[arg(short, long)]
+    pub file: Option<PathBuf>,
+
+    /// Print each statement's time to standard error
+    #[arg(long)]
+    pub timing: bool,
+}
+
+/// Column names separated by commas. A name in backticks may hold one.
+#[derive(Clone)]
+pub struct Names(pub Vec<String>);
+
+impl std::str::FromStr for Names {
+    type Err = &'static str;
+
+    fn from_str(list: &str) -> Result<Self, Self::Err> {
+        let mut quoted = false;
+        let names = list.split(|c| {
+            quoted ^= c == '`';
+            c == ',' && !quoted
+        });
+        let unquote = |name: &str| match name
+            .trim()
+            .strip_prefix('`')
+            .and_then(|name| name.strip_suffix('`'))
+        {
+            Some(inner) => inner.replace("``", "`"),
+            None => name.trim().to_owned(),
+        };
+        let names: Vec<_> = names.map(unquote).collect();
+        if names.iter().any(String::is_empty) {
+            Err("expected column names separated by commas")
+        } else {
+            Ok(Self(names))
+        }
+    }
+}
+
+fn key_value(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) =
+        text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("expected KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+fn app_version(text: &str) -> Result<(String, i64), &'static str> {
+    let parsed = text
+        .rsplit_once(':')
+        .and_then(|(app, version)| Some((app.to_owned(), version.parse().ok()?)));
+    parsed.filter(|(app, _)| !app.is_empty()).ok_or("expected APP:VERSION, such as loader:42")
+}
+
+fn memory_limit(text: &str) -> Result<usize, String> {
+    match lakebed::parse_size(text).map_err(|error| error.to_string())? {
+        ..0x10_0000 => Err("the least is 1MB".into()),
+        bytes => Ok(bytes.try_into().unwrap_or(usize::MAX)),
+    }
+}

@@ -1,0 +1,73 @@
+//! `table write` and `table merge`.
+
+use lakebed::{FileReader, Result, Schema, Source, Table, Write};
+
+use crate::args::{InputArgs, MergeArgs, WriteArgs};
+use crate::output::Output;
+use crate::progress::Progress;
+
+async fn load(
+    input: InputArgs,
+    table_schema: Option<Schema>,
+    progress: &Progress,
+) -> Result<Source> {
+    let mut reader = FileReader::new(input.files);
+    reader = input.from.into_iter().fold(reader, FileReader::format);
+    reader =
+        input.options.into_iter().fold(reader, |reader, (key, value)| reader.option(key, value));
+    reader = table_schema.into_iter().fold(reader, FileReader::types_from);
+    if let Some(columns) = input.schema {
+        reader = reader.schema(Schema::from_ddl(&columns)?);
+    }
+    let source = reader.load().await?;
+    let counter = progress.counter(source.row_count());
+    Ok(source.on_rows(counter))
+}
+
+pub async fn write(table: Table, mut args: WriteArgs, out: &mut Output) -> Result<()> {
+    let progress = Progress::start("Writing");
+    let is_for_writer =
+        |key: &str| Write::OPTIONS.iter().any(|name| name.eq_ignore_ascii_case(key));
+    let writer_options: Vec<_> =
+        args.input.options.extract_if(.., |(key, _)| is_for_writer(key)).collect();
+    let replaces_schema = args.overwrite_schema
+        || writer_options.iter().any(|(key, value)| {
+            key.eq_ignore_ascii_case("overwriteSchema") && value.eq_ignore_ascii_case("true")
+        });
+    let table_schema = match !replaces_schema && table.exists().await? {
+        true => Some(table.snapshot().await?.schema().clone()),
+        false => None,
+    };
+
+    let txn = args.input.txn.take();
+    let mut write = table.write(load(args.input, table_schema, &progress).await?).mode(args.mode);
+    write = write.merge_schema(args.merge_schema).overwrite_schema(args.overwrite_schema);
+    write = args.partition_by.into_iter().fold(write, |write, names| write.partition_by(names.0));
+    write = args.sort_by.into_iter().fold(write, |write, names| write.sort_by(names.0));
+    write =
+        args.properties.into_iter().fold(write, |write, (key, value)| write.property(key, value));
+    write =
+        txn.into_iter().fold(write, |write, (app, version)| write.app_transaction(app, version));
+    let report = writer_options
+        .iter()
+        .try_fold(write, |write, (key, value)| write.option(key, value))?
+        .await?;
+    drop(progress);
+    out.print(report.to_batch().into()).await
+}
+
+pub async fn merge(table: Table, mut args: MergeArgs, out: &mut Output) -> Result<()> {
+    let progress = Progress::start("Merging");
+    let (schema, txn) = (table.snapshot().await?.schema().clone(), args.input.txn.take());
+    let merge = table
+        .merge(load(args.input, Some(schema), &progress).await?)
+        .on(args.on.0)
+        .update_all()
+        .insert_all();
+    let report = txn
+        .into_iter()
+        .fold(merge, |merge, (app, version)| merge.app_transaction(app, version))
+        .await?;
+    drop(progress);
+    out.print(report.to_batch().into()).await
+}

@@ -1,0 +1,136 @@
+//! The commands that report on a table: `describe`, `history`, `files`, `explain` and `checkpoint`.
+
+use std::collections::BTreeMap;
+
+use lakebed::arrow::array::RecordBatch;
+use lakebed::arrow::json::ReaderBuilder;
+use lakebed::{AsOf, PruningMethod, Result, ScanPlan, Schema, Table};
+use serde_json::{Value as Json, json};
+
+use crate::output::Output;
+
+/// Rows with the columns that `ddl` declares.
+fn rows(ddl: &str, rows: impl IntoIterator<Item = Json>) -> Result<RecordBatch> {
+    let (schema, rows) = (Schema::from_ddl(ddl)?.to_arrow(), Vec::from_iter(rows));
+    let mut decoder =
+        ReaderBuilder::new(schema.clone()).with_batch_size(rows.len().max(1)).build_decoder()?;
+    decoder.serialize(&rows)?;
+    Ok(decoder.flush()?.unwrap_or_else(|| RecordBatch::new_empty(schema)))
+}
+
+pub async fn describe(table: Table, as_of: AsOf, out: &mut Output) -> Result<()> {
+    let snapshot = table.snapshot_as_of(as_of).await?;
+    let totals = snapshot.totals().await?;
+    let column = |field: &lakebed::Field| json!({"name": field.name, "type": field.data_type.to_string(), "nullable": field.nullable});
+    let (schema_type, schema) = match out.is_grid() {
+        true => ("STRING", json!(snapshot.schema().to_string())),
+        false => (
+            "ARRAY<STRUCT<name: STRING, type: STRING, nullable: BOOLEAN>>",
+            snapshot.schema().fields.iter().map(column).collect(),
+        ),
+    };
+    let ddl = format!(
+        "version LONG, numFiles LONG, sizeInBytes LONG, numRecords LONG, partitionColumns ARRAY<STRING>,
+         schema {schema_type},
+         protocol STRUCT<minReaderVersion: INT, minWriterVersion: INT, readerFeatures: ARRAY<STRING>, writerFeatures: ARRAY<STRING>>,
+         properties MAP<STRING, STRING>, id STRING"
+    );
+    let row = json!({
+        "version": snapshot.version(),
+        "numFiles": totals.files,
+        "sizeInBytes": totals.bytes,
+        "numRecords": totals.rows,
+        "partitionColumns": snapshot.partition_columns(),
+        "schema": schema,
+        "protocol": snapshot.protocol(),
+        "properties": snapshot.properties(),
+        "id": snapshot.id(),
+    });
+    out.print_record(rows(&ddl, [row])?).await
+}
+
+pub async fn history(table: Table, limit: Option<usize>, out: &mut Output) -> Result<()> {
+    // A writer may put any JSON in these.
+    let text = |value: &Json| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let entries = table.history(limit).await?.into_iter().map(|entry| {
+        let map = |key: &str| {
+            Some(
+                entry
+                    .info
+                    .get(key)?
+                    .as_object()?
+                    .iter()
+                    .map(|(k, v)| (k.clone(), text(v)))
+                    .collect::<BTreeMap<_, _>>(),
+            )
+        };
+        json!({
+            "version": entry.version,
+            "timestamp": entry.timestamp.timestamp_micros(),
+            "operation": entry.operation(),
+            "operationParameters": map("operationParameters"),
+            "operationMetrics": map("operationMetrics"),
+            "engineInfo": entry.info.get("engineInfo").map(text),
+        })
+    });
+    let ddl = "version LONG, timestamp TIMESTAMP, operation STRING, operationParameters MAP<STRING, STRING>,
+               operationMetrics MAP<STRING, STRING>, engineInfo STRING";
+    out.print(rows(ddl, entries)?.into()).await
+}
+
+pub async fn files(plan: ScanPlan, out: &mut Output) -> Result<()> {
+    let files = plan.splits.iter().map(|split| {
+        json!({
+            "path": split.file.decoded_path(),
+            "sizeInBytes": split.file.size,
+            "numRecords": split.num_records(),
+            "partitionValues": split.file.partition_values,
+        })
+    });
+    out.print(
+        rows(
+            "path STRING, sizeInBytes LONG, numRecords LONG, partitionValues MAP<STRING, STRING>",
+            files,
+        )?
+        .into(),
+    )
+    .await
+}
+
+pub async fn explain(plan: ScanPlan, out: &mut Output) -> Result<()> {
+    let mut left = plan.table_files;
+    let mut steps = vec![
+        json!({"step": "table", "filesSkipped": 0, "filesLeft": left, "reason": format!("the files of version {}", plan.version)}),
+    ];
+    for step in &plan.steps {
+        left -= step.files_skipped;
+        let (name, reason) = match (step.method, step.files_without_statistics) {
+            (PruningMethod::None, _) => ("rows", "only the rows themselves can decide this".into()),
+            (PruningMethod::Partition, _) => {
+                ("partition", "checked against each file's partition values".into())
+            }
+            (PruningMethod::Statistics, 0) => {
+                ("statistics", "checked against each file's minimum, maximum and NULL count".into())
+            }
+            (PruningMethod::Statistics, unknown) => {
+                ("statistics", format!("{unknown} of the files left have no bounds for this"))
+            }
+        };
+        steps.push(json!({"step": name, "condition": step.condition, "filesSkipped": step.files_skipped, "filesLeft": left, "reason": reason}));
+    }
+    out.print(
+        rows(
+            "step STRING, condition STRING, filesSkipped LONG, filesLeft LONG, reason STRING",
+            steps,
+        )?
+        .into(),
+    )
+    .await
+}
+
+pub async fn checkpoint(table: Table, out: &mut Output) -> Result<()> {
+    let progress = crate::progress::Progress::start("Writing a checkpoint");
+    let version = table.checkpoint().await?;
+    drop(progress);
+    out.print(rows("version LONG", [json!({"version": version})])?.into()).await
+}

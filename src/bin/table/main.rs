@@ -1,0 +1,92 @@
+//! The `table` command: arguments and printing. Everything it does is a call to the library.
+
+mod args;
+mod change;
+mod grid;
+mod inspect;
+mod notices;
+mod output;
+mod progress;
+mod query;
+
+use std::error::Error as _;
+use std::io::Write;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Parser;
+use lakebed::{Error, ErrorKind, Options, Result, Table};
+
+use self::args::{Cli, Command};
+use self::output::Output;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Planning a long SQL expression recurses deeply.
+const STACK_BYTES: usize = 256 << 20;
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    notices::print_warnings();
+    let finished = tokio::runtime::Builder::new_multi_thread()
+        .enable_time()
+        .thread_stack_size(STACK_BYTES)
+        .build()
+        .map_err(Error::from)
+        .and_then(|runtime| {
+            let finished = runtime.block_on(runtime.spawn(run(cli)));
+            // A thread may still be reading input that is no longer wanted.
+            runtime.shutdown_background();
+            finished.unwrap_or_else(|panic| Err(Error::new(ErrorKind::Io, panic.to_string())))
+        });
+    match finished {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            let _ =
+                writeln!(std::io::stderr(), "error: {}", grid::escape_message(&error.to_string()));
+            ExitCode::from(if error.kind() == ErrorKind::Conflict { 3 } else { 1 })
+        }
+    }
+}
+
+fn is_closed_pipe(error: &Error) -> bool {
+    let cause = error.source().and_then(|cause| cause.downcast_ref::<std::io::Error>());
+    cause.is_some_and(|cause| cause.kind() == std::io::ErrorKind::BrokenPipe)
+}
+
+async fn run(cli: Cli) -> Result<()> {
+    let mut options = cli.memory_limit.into_iter().fold(Options::default(), Options::memory_limit);
+    options = cli
+        .commit_deadline
+        .map(Duration::from_secs)
+        .into_iter()
+        .fold(options, Options::commit_deadline);
+    let table = |location: &str| Table::at(location, options.clone());
+    // Opened first, so that a bad path stops a command before it commits.
+    let mut output = Output::open(cli.output, cli.format)?;
+    let out = &mut output;
+    match cli.command {
+        Command::Write(args) => change::write(table(&args.input.table)?, args, out).await,
+        Command::Merge(args) => change::merge(table(&args.input.table)?, args, out).await,
+        Command::Read(args) => query::read(table(&args.scan.table)?, args, out).await,
+        Command::Sql(args) => query::sql(options.clone(), args, out).await,
+        Command::Describe { table: location, as_of } => {
+            inspect::describe(table(&location)?, as_of.get(), out).await
+        }
+        Command::History { table: location, limit } => {
+            inspect::history(table(&location)?, limit, out).await
+        }
+        Command::Files(args) => {
+            inspect::files(query::scan(table(&args.table)?, args).plan().await?, out).await
+        }
+        Command::Explain(args) => {
+            inspect::explain(query::scan(table(&args.table)?, args).plan().await?, out).await
+        }
+        Command::Checkpoint { table: location } => {
+            inspect::checkpoint(table(&location)?, out).await
+        }
+    }?;
+    output.finish()
+}

@@ -1,0 +1,8 @@
+//! Transactions, the conflict rules and the one commit loop.
+
+mod backoff;
+mod conflict;
+mod publish;
+pub(crate) mod run;
+pub(crate) mod staged;
+pub(crate) mod transaction;

@@ -1,0 +1,146 @@
+//! The one commit loop: stage a change, then commit it, rebase it or stage it again.
+
+use async_trait::async_trait;
+
+use super::backoff::Backoff;
+use super::conflict;
+use super::publish::publish;
+use super::staged::{AppVersion, Staged};
+use crate::error::{ErrorKind, Result};
+use crate::format::Version;
+use crate::log::Log;
+use crate::log::snapshot::Snapshot;
+
+/// A writer that has not looked at the log for this long looks again before it commits: most
+/// likely it has been overtaken, and the version it wants may even have been cleaned up.
+const STALE_AFTER_MS: i64 = 1_000;
+
+/// Something that can work out its change on any version of the table.
+#[async_trait]
+pub(crate) trait Statement: Send {
+    /// The change to make on `snapshot`, or `None` if there is none. `conflict` says why the
+    /// change that was staged before could not commit.
+    async fn stage(
+        &mut self,
+        snapshot: Option<Snapshot>,
+        conflict: Option<&str>,
+    ) -> Result<Option<Staged>>;
+}
+
+/// How an operation ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The version that it committed, or else the version that it found.
+    pub version: Version,
+    /// False if there was nothing to do, or its application transaction was already committed.
+    pub committed: bool,
+}
+
+impl Outcome {
+    /// Whether no commit landed or can still land, so that the files written for it may go.
+    pub(crate) fn is_certainly_absent(outcome: &Result<Self>) -> bool {
+        outcome.as_ref().map_or_else(
+            |error| error.kind() != ErrorKind::UnknownOutcome,
+            |outcome| !outcome.committed,
+        )
+    }
+}
+
+enum Attempt {
+    Committed(Snapshot),
+    Conflict(String),
+}
+
+/// Commits the statement's change as if it had run just before its version. It starts on
+/// `snapshot`, which was the latest at `read_at_ms`.
+pub(crate) async fn run(
+    log: &Log,
+    (mut snapshot, mut read_at_ms): (Option<Snapshot>, i64),
+    app: Option<&AppVersion>,
+    statement: &mut dyn Statement,
+) -> Result<Outcome> {
+    let mut backoff = Backoff::new(&log.storage.options);
+    let mut conflict = None;
+    loop {
+        let unchanged =
+            Outcome { version: snapshot.as_ref().map_or(0, Snapshot::version), committed: false };
+        if let (Some(snapshot), Some((app_id, version))) = (&snapshot, app)
+            && snapshot.app_version(app_id) >= Some(*version)
+        {
+            return Ok(unchanged);
+        }
+        let Some(staged) = statement.stage(snapshot, conflict.as_deref()).await? else {
+            return Ok(unchanged);
+        };
+        match commit(log, &staged, app, read_at_ms, &mut backoff).await? {
+            Attempt::Committed(snapshot) => {
+                if let Err(error) = log.named(log.checkpoint_if_due(&snapshot).await) {
+                    tracing::warn!(
+                        "{error}; version {} is committed, but has no checkpoint",
+                        snapshot.version()
+                    );
+                }
+                return Ok(Outcome { version: snapshot.version(), committed: true });
+            }
+            Attempt::Conflict(reason) => backoff.lost(read_at_ms, conflict.insert(reason)).await?,
+        }
+        (snapshot, read_at_ms) = latest(log).await?;
+    }
+}
+
+/// Where [`run`] starts, unless the caller has already read a snapshot.
+pub(crate) async fn latest(log: &Log) -> Result<(Option<Snapshot>, i64)> {
+    let now_ms = log.storage.now_ms();
+    Ok((log.latest_if_exists().await?, now_ms))
+}
+
+async fn commit(
+    log: &Log,
+    staged: &Staged,
+    app: Option<&AppVersion>,
+    read_at_ms: i64,
+    backoff: &mut Backoff<'_>,
+) -> Result<Attempt> {
+    let storage = &log.storage;
+    staged.check_allowed()?;
+    if staged.base.is_none() {
+        storage.sync_root().await?;
+    }
+    let commit_id = storage.unique_id().to_string();
+    let (mut head, mut lost) = (staged.base.clone(), false);
+    loop {
+        let turn = log.commit_turn.lock().await;
+        let started_ms = storage.now_ms();
+        let overtaken = lost || log.newest_version() > head.as_ref().map(Snapshot::version);
+        if overtaken || started_ms - read_at_ms > STALE_AFTER_MS {
+            match &mut head {
+                Some(head) => {
+                    let Some(winners) = log.commits_after(head).await? else {
+                        return Ok(Attempt::Conflict(
+                            "the log was cleaned up or replaced meanwhile".into(),
+                        ));
+                    };
+                    if let Some(reason) = conflict::find(staged, app, &winners).await? {
+                        return Ok(Attempt::Conflict(reason));
+                    }
+                    *head = head.advance(&winners)?;
+                }
+                None if overtaken || log.latest_if_exists().await?.is_some() => {
+                    return Ok(Attempt::Conflict("another writer created the table".into()));
+                }
+                None => {}
+            }
+        }
+        let version = head.as_ref().map_or(0, |head| head.version() + 1);
+        if let Some(commit) =
+            publish(storage, version, staged.actions(&commit_id, app, started_ms)).await?
+        {
+            let snapshot = log.committed(head.as_ref(), commit, staged.definition.clone());
+            return Ok(Attempt::Committed(snapshot));
+        }
+        drop(turn);
+        lost = true;
+        backoff.lost(started_ms, &format!("another writer took version {version}")).await?;
+    }
+}

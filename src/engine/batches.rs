@@ -1,0 +1,99 @@
+//! The result of a read or a statement.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType as ArrowType, Fields, Schema as ArrowSchema, SchemaRef};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::execute_stream;
+use futures::stream::{self, BoxStream};
+use futures::{Stream, StreamExt, TryStreamExt};
+
+use crate::error::Result;
+use crate::write::conform::in_layout;
+use crate::write::source::Source;
+
+/// A stream of Arrow batches of one schema, in no particular order unless the query asks for one.
+/// It converts into a [`Source`], to be written to a table.
+#[must_use]
+pub struct Batches {
+    schema: SchemaRef,
+    stream: BoxStream<'static, Result<RecordBatch>>,
+}
+
+impl Batches {
+    pub(crate) async fn execute(state: &SessionState, plan: &LogicalPlan) -> Result<Self> {
+        let stream = execute_stream(state.create_physical_plan(plan).await?, state.task_ctx())?;
+        Ok(Self { schema: stream.schema(), stream: stream.err_into().boxed() })
+    }
+
+    /// The same rows under the names that `rename` gives each position.
+    pub(crate) fn renamed(self, rename: impl Fn(usize, &str) -> String) -> Self {
+        let fields = self.schema.fields().iter().enumerate();
+        let fields = fields
+            .map(|(index, field)| field.as_ref().clone().with_name(rename(index, field.name())))
+            .collect();
+        self.with_fields(fields)
+    }
+
+    /// Replaces view arrays, which not every Arrow consumer can use yet, with the plain layouts.
+    pub(crate) fn without_views(self) -> Self {
+        let plain = |field: &arrow::datatypes::FieldRef| match field.data_type() {
+            ArrowType::Utf8View => field.as_ref().clone().with_data_type(ArrowType::Utf8),
+            ArrowType::BinaryView => field.as_ref().clone().with_data_type(ArrowType::Binary),
+            _ => field.as_ref().clone(),
+        };
+        let fields = self.schema.fields().iter().map(plain).collect();
+        self.with_fields(fields)
+    }
+
+    fn with_fields(self, fields: Fields) -> Self {
+        let schema = Arc::new(ArrowSchema::new(fields));
+        let target = schema.clone();
+        Self { schema, stream: self.stream.map(move |batch| in_layout(&batch?, &target)).boxed() }
+    }
+
+    pub(crate) fn in_table(self, name: String) -> Self {
+        Self { stream: self.stream.map_err(move |error| error.in_table(&name)).boxed(), ..self }
+    }
+
+    /// The schema of every batch.
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    /// Gathers all the batches in memory.
+    pub async fn collect(self) -> Result<Vec<RecordBatch>> {
+        self.stream.try_collect().await
+    }
+}
+
+impl Stream for Batches {
+    type Item = Result<RecordBatch>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.stream.poll_next_unpin(context)
+    }
+}
+
+impl From<RecordBatch> for Batches {
+    fn from(batch: RecordBatch) -> Self {
+        Self { schema: batch.schema(), stream: stream::iter([Ok(batch)]).boxed() }
+    }
+}
+
+impl From<Batches> for Source {
+    fn from(batches: Batches) -> Self {
+        Source::from_stream(batches.schema, batches.stream)
+    }
+}
+
+impl fmt::Debug for Batches {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Batches").field("schema", &self.schema).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,145 @@
+//! The SQL syntax that lakebed accepts, and SQL's names for Delta's types.
+
+use datafusion::sql::sqlparser::ast::{
+    ArrayElemTypeDef, DataType as SqlType, ExactNumberInfo, TimezoneInfo,
+};
+use datafusion::sql::sqlparser::dialect::Dialect;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+
+use crate::error::{Error, Result};
+use crate::format::schema::{DataType, Field, Schema};
+
+/// The planner recurses once for each operator of a chain such as `a + b + c`.
+const MAX_OPERATORS: usize = 10_000;
+
+/// Spark's syntax with Delta's time travel, which no single dialect of `sqlparser` has.
+#[derive(Debug)]
+struct SparkWithDelta;
+
+macro_rules! supports {
+    ($($feature:ident)*) => {$(
+        fn $feature(&self) -> bool {
+            true
+        }
+    )*};
+}
+
+impl Dialect for SparkWithDelta {
+    fn is_delimited_identifier_start(&self, c: char) -> bool {
+        c == '`'
+    }
+
+    fn is_identifier_start(&self, c: char) -> bool {
+        c.is_alphabetic() || c == '_'
+    }
+
+    fn is_identifier_part(&self, c: char) -> bool {
+        c.is_alphanumeric() || c == '_'
+    }
+
+    supports! {
+        supports_table_versioning
+        supports_filter_during_aggregation
+        supports_group_by_expr
+        supports_group_by_with_modifier
+        supports_select_wildcard_except
+        supports_struct_literal
+        supports_nested_comments
+        supports_values_as_table_factor
+        supports_long_type_as_bigint
+        supports_map_literal_with_angle_brackets
+        supports_string_literal_backslash_escape
+        ignores_wildcard_escapes
+        supports_explain_with_utility_options
+    }
+}
+
+impl From<ParserError> for Error {
+    fn from(error: ParserError) -> Self {
+        Error::invalid(match error {
+            ParserError::TokenizerError(message) | ParserError::ParserError(message) => {
+                format!("SQL syntax: {message}")
+            }
+            ParserError::RecursionLimitExceeded => "the SQL is nested too deeply".into(),
+        })
+    }
+}
+
+/// The tokens of `sql`, without white space and comments.
+pub(crate) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
+    let mut tokens =
+        Tokenizer::new(&SparkWithDelta, sql).tokenize_with_location().map_err(ParserError::from)?;
+    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    Ok(tokens)
+}
+
+/// Parses all of `tokens` with `rule`.
+pub(crate) fn parse<T>(
+    tokens: &[TokenWithSpan],
+    rule: impl FnOnce(&mut Parser) -> Result<T>,
+) -> Result<T> {
+    let chains = |token: &Token| match token {
+        Token::Word(word) => {
+            ["AND", "OR", "UNION"].iter().any(|operator| word.value.eq_ignore_ascii_case(operator))
+        }
+        other => matches!(other, Token::Plus | Token::Mul | Token::Div | Token::StringConcat),
+    };
+    if tokens.iter().filter(|token| chains(&token.token)).count() > MAX_OPERATORS {
+        return Err(Error::invalid(format!(
+            "the SQL has more than {MAX_OPERATORS} operators; use IN or a join"
+        )));
+    }
+    let mut parser = Parser::new(&SparkWithDelta).with_tokens_with_locations(tokens.to_vec());
+    let parsed = rule(&mut parser)?;
+    match parser.next_token() {
+        TokenWithSpan { token: Token::EOF, .. } => Ok(parsed),
+        extra => Ok(parser.expected("the end", extra)?),
+    }
+}
+
+pub(crate) fn delta_type(sql_type: &SqlType) -> Result<DataType> {
+    let unknown = || Error::invalid(format!("{sql_type} is not a Delta type"));
+    Ok(match sql_type {
+        SqlType::Boolean | SqlType::Bool => DataType::Boolean,
+        SqlType::TinyInt(_) => DataType::Byte,
+        SqlType::SmallInt(_) => DataType::Short,
+        SqlType::Int(_) | SqlType::Integer(_) => DataType::Integer,
+        SqlType::BigInt(_) => DataType::Long,
+        SqlType::Float(ExactNumberInfo::None) | SqlType::Real => DataType::Float,
+        SqlType::Double(ExactNumberInfo::None) | SqlType::DoublePrecision => DataType::Double,
+        SqlType::Decimal(digits) | SqlType::Numeric(digits) | SqlType::Dec(digits) => match *digits
+        {
+            ExactNumberInfo::None => DataType::decimal(10, 0)?,
+            ExactNumberInfo::Precision(precision) => DataType::decimal(precision as i64, 0)?,
+            ExactNumberInfo::PrecisionAndScale(precision, scale) => {
+                DataType::decimal(precision as i64, scale)?
+            }
+        },
+        SqlType::String(_) | SqlType::Text | SqlType::Varchar(_) | SqlType::Char(_) => {
+            DataType::String
+        }
+        SqlType::Binary(None) => DataType::Binary,
+        SqlType::Date => DataType::Date,
+        SqlType::TimestampNtz(None) | SqlType::Timestamp(None, TimezoneInfo::WithoutTimeZone) => {
+            DataType::TimestampNtz
+        }
+        SqlType::Timestamp(None, _) => DataType::Timestamp,
+        SqlType::Array(ArrayElemTypeDef::AngleBracket(element)) => {
+            DataType::array(delta_type(element)?)
+        }
+        SqlType::Map(key, value, _) => DataType::map(delta_type(key)?, delta_type(value)?),
+        SqlType::Struct(fields, _) => {
+            let mut schema = Schema::default();
+            for field in fields {
+                let name = field.field_name.as_ref().ok_or_else(unknown)?;
+                schema.fields.push(Field::new(&name.value, delta_type(&field.field_type)?));
+            }
+            DataType::Struct(schema)
+        }
+        SqlType::Custom(name, modifiers) if modifiers.is_empty() => {
+            DataType::from_name(&name.to_string().to_lowercase()).ok_or_else(unknown)?
+        }
+        _ => return Err(unknown()),
+    })
+}

@@ -1,0 +1,141 @@
+//! Gives DataFusion the bytes and footers of data files.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::ParquetFileReaderFactory;
+use datafusion::error::Result as DfResult;
+use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder};
+use futures::future::BoxFuture;
+use object_store::ObjectMeta;
+use parquet::arrow::arrow_reader::ArrowReaderOptions;
+use parquet::arrow::async_reader::AsyncFileReader;
+use parquet::basic::Type as PhysicalType;
+use parquet::errors::Result as ParquetResult;
+use parquet::file::metadata::{
+    ColumnChunkMetaData, PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader,
+};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::storage::Storage;
+use crate::storage::reader::{FileReader, external};
+
+pub(super) struct ReaderFactory(pub Arc<Storage>);
+
+impl fmt::Debug for ReaderFactory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ReaderFactory").field(&self.0.name).finish()
+    }
+}
+
+impl ParquetFileReaderFactory for ReaderFactory {
+    fn create_reader(
+        &self,
+        partition: usize,
+        file: PartitionedFile,
+        _footer_size_hint: Option<usize>,
+        metrics: &ExecutionPlanMetricsSet,
+    ) -> DfResult<Box<dyn AsyncFileReader + Send>> {
+        let bytes_scanned = MetricBuilder::new(metrics).counter("bytes_scanned", partition);
+        Ok(Box::new(DataFileReader {
+            bytes_scanned,
+            ..DataFileReader::new(self.0.clone(), file.object_meta)
+        }))
+    }
+}
+
+pub(super) struct DataFileReader {
+    storage: Arc<Storage>,
+    file: ObjectMeta,
+    /// Opened on first use: a file that its cached footer rules out is never touched.
+    reader: Option<FileReader>,
+    bytes_scanned: Count,
+}
+
+impl DataFileReader {
+    pub fn new(storage: Arc<Storage>, file: ObjectMeta) -> Self {
+        Self { storage, file, reader: None, bytes_scanned: Count::new() }
+    }
+
+    fn reader(&mut self) -> Result<&mut FileReader> {
+        let reader = self
+            .reader
+            .take()
+            .map_or_else(|| self.storage.reader(&self.file.location, self.file.size), Ok)?;
+        Ok(self.reader.insert(reader))
+    }
+
+    fn name_file(&self, error: Error) -> Error {
+        let name = self.file.location.filename().unwrap_or_default();
+        let error = match error.kind() {
+            ErrorKind::NotFound => Error::corrupt(format!(
+                "the data file {name} is missing; it was deleted or vacuumed"
+            )),
+            _ => error.context(format_args!("data file {name}")),
+        };
+        error.in_table(&self.storage.name)
+    }
+
+    pub async fn footer(&mut self) -> Result<Arc<ParquetMetaData>> {
+        if let Some(footer) = self.storage.footers.get(&self.file) {
+            return Ok(footer);
+        }
+        let load = async {
+            let reader = self.reader()?;
+            let footer = trustworthy(Arc::unwrap_or_clone(reader.get_metadata(None).await?))?;
+            let mut with_pages = ParquetMetaDataReader::new_with_metadata(footer)
+                .with_page_index_policy(PageIndexPolicy::Optional);
+            with_pages.load_page_index(reader).await?;
+            Ok(Arc::new(with_pages.finish()?))
+        };
+        let footer = load.await.map_err(|error| self.name_file(error))?;
+        self.storage.footers.insert(&self.file, footer.clone());
+        Ok(footer)
+    }
+}
+
+/// Drops what would mislead a scan: an embedded Arrow schema, as the table's is the one that
+/// counts, and the bounds of floats that may hide a NaN, which sorts above them.
+fn trustworthy(footer: ParquetMetaData) -> ParquetResult<ParquetMetaData> {
+    let may_hide_nan = |chunk: &ColumnChunkMetaData| {
+        matches!(chunk.column_type(), PhysicalType::FLOAT | PhysicalType::DOUBLE)
+            && chunk.statistics().and_then(|statistics| statistics.nan_count_opt()) != Some(0)
+    };
+    let mut builder = footer.into_builder().set_key_value_metadata(None);
+    let mut groups = builder.take_row_groups();
+    for chunk in
+        groups.iter_mut().flat_map(|group| group.columns_mut()).filter(|chunk| may_hide_nan(chunk))
+    {
+        let unbounded = chunk.clone().into_builder().clear_statistics();
+        *chunk = unbounded.set_column_index_offset(None).set_column_index_length(None).build()?;
+    }
+    Ok(builder.set_row_groups(groups).build())
+}
+
+impl AsyncFileReader for DataFileReader {
+    fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, ParquetResult<Bytes>> {
+        Box::pin(async move { Ok(self.get_byte_ranges(vec![range]).await?.remove(0)) })
+    }
+
+    fn get_byte_ranges(
+        &mut self,
+        ranges: Vec<Range<u64>>,
+    ) -> BoxFuture<'_, ParquetResult<Vec<Bytes>>> {
+        self.bytes_scanned
+            .add(ranges.iter().map(|range| range.end.saturating_sub(range.start) as usize).sum());
+        Box::pin(async move {
+            let read = async { Ok(self.reader()?.get_byte_ranges(ranges).await?) };
+            read.await.map_err(|error| external(self.name_file(error)))
+        })
+    }
+
+    fn get_metadata<'a>(
+        &'a mut self,
+        _: Option<&'a ArrowReaderOptions>,
+    ) -> BoxFuture<'a, ParquetResult<Arc<ParquetMetaData>>> {
+        Box::pin(async move { self.footer().await.map_err(external) })
+    }
+}

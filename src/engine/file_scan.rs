@@ -1,0 +1,228 @@
+//! Reads data files. Every row that lakebed reads from a table comes through here.
+
+use std::sync::Arc;
+
+use arrow::array::BooleanBufferBuilder;
+use arrow::compute::cast;
+use arrow::datatypes::{
+    DataType as ArrowType, Field as ArrowField, FieldRef, Fields, Schema as ArrowSchema, SchemaRef,
+};
+use datafusion::catalog::Session;
+use datafusion::common::ScalarValue;
+use datafusion::common::config::TableParquetOptions;
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::parquet::ParquetRowSelection;
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::datasource::table_schema::TableSchema;
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::empty::EmptyExec;
+use object_store::ObjectMeta;
+use parquet::arrow::RowNumber;
+use parquet::arrow::arrow_reader::RowSelection;
+
+use super::file_names::AnyCase;
+use super::file_reader::{DataFileReader, ReaderFactory};
+use super::statistics::ScanStatistics;
+use crate::error::{Error, Result};
+use crate::format::action::DataFile;
+use crate::format::features::refusal;
+use crate::format::partition;
+use crate::format::schema::{DataType, Field};
+use crate::log::snapshot::Snapshot;
+
+/// The columns that identify a row: its file's position in the scan, and its own in the file.
+pub(crate) const FILE_INDEX: &str = "__lakebed_file";
+pub(crate) const ROW_INDEX: &str = "__lakebed_row";
+/// DataFusion splits a scan by size. With this many files it is split even if they are small.
+const MANY_FILES: usize = 32;
+
+/// A column as the engine sees it: strings are views into Parquet's pages, not copies.
+pub(crate) fn engine_field(field: &Field) -> FieldRef {
+    let data_type = match field.data_type {
+        DataType::String => ArrowType::Utf8View,
+        ref other => other.to_arrow(),
+    };
+    Arc::new(ArrowField::new(&field.name, data_type, field.nullable))
+}
+
+pub(crate) fn engine_schema(fields: &[Field]) -> SchemaRef {
+    Arc::new(ArrowSchema::new(fields.iter().map(engine_field).collect::<Fields>()))
+}
+
+pub(super) fn row_identity_fields() -> [FieldRef; 2] {
+    [
+        Arc::new(ArrowField::new(FILE_INDEX, ArrowType::UInt64, false)),
+        Arc::new(
+            ArrowField::new(ROW_INDEX, ArrowType::Int64, false).with_extension_type(RowNumber),
+        ),
+    ]
+}
+
+pub(crate) struct FileScan<'a> {
+    pub snapshot: &'a Snapshot,
+    pub files: Vec<Arc<DataFile>>,
+    /// Columns of the table, or of a row's identity.
+    pub columns: Vec<&'a str>,
+    /// For each file, the positions of rows to leave out. Empty if there are none.
+    pub skipped_rows: &'a [Vec<u64>],
+    pub limit: Option<usize>,
+    /// Whether filters may skip row groups and pages.
+    pub pruning: bool,
+    /// Whether filters run before the other columns are decoded, which pays if few rows pass.
+    pub filter_first: bool,
+}
+
+impl<'a> FileScan<'a> {
+    pub fn new(snapshot: &'a Snapshot, files: Vec<Arc<DataFile>>, columns: Vec<&'a str>) -> Self {
+        Self {
+            snapshot,
+            files,
+            columns,
+            skipped_rows: &[],
+            limit: None,
+            pruning: true,
+            filter_first: false,
+        }
+    }
+
+    fn table_schema(&self) -> TableSchema {
+        let definition = self.snapshot.definition();
+        let [file_index, row_index] = row_identity_fields();
+        let mut constants: Vec<_> = definition.partition_fields.iter().map(engine_field).collect();
+        constants.extend(self.columns.contains(&FILE_INDEX).then_some(file_index));
+        TableSchema::builder(engine_schema(&definition.data_schema.fields))
+            .with_table_partition_cols(constants)
+            .with_virtual_columns(Vec::from_iter(
+                self.columns.contains(&ROW_INDEX).then_some(row_index),
+            ))
+            .build()
+    }
+
+    /// The files are read in order by a single partition, unless `session`'s optimizer splits it.
+    pub async fn plan(mut self, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
+        let (definition, schema) = (self.snapshot.definition(), self.table_schema());
+        let projection = self
+            .columns
+            .iter()
+            .map(|name| schema.table_schema().index_of(name))
+            .collect::<Result<Vec<_>, _>>()?;
+        if self.files.is_empty() {
+            return Ok(Arc::new(EmptyExec::new(Arc::new(
+                schema.table_schema().project(&projection)?,
+            ))));
+        }
+        if self.files.iter().any(|file| file.deletion_vector.is_some()) {
+            return Err(refusal("read", "deletionVectors"));
+        }
+
+        let data_columns = projection
+            .iter()
+            .copied()
+            .filter(|position| *position < definition.data_schema.fields.len());
+        let mut known = ScanStatistics::new(&self.files, definition, data_columns.clone());
+        if let Some(needed) =
+            self.limit.map(|rows| known.files_for(rows)).filter(|needed| *needed < self.files.len())
+        {
+            self.files.truncate(needed);
+            known = ScanStatistics::new(&self.files, definition, data_columns);
+        }
+        let trusted = self.pruning && self.skipped_rows.is_empty();
+        let total = known.total(
+            schema.table_schema().fields().len(),
+            self.files.iter().map(|file| file.size).sum(),
+        );
+
+        let files =
+            FileGroup::new(self.partitioned_files(&schema, trusted.then_some(&known)).await?);
+        let partitions = session.config().target_partitions();
+        let groups =
+            if files.len() >= MANY_FILES { files.split_files(partitions) } else { vec![files] };
+        let source = ParquetSource::new(schema)
+            .with_table_parquet_options(self.parquet_options()?)
+            .with_parquet_file_reader_factory(Arc::new(ReaderFactory(
+                self.snapshot.storage().clone(),
+            )));
+        // The reader factory does all the I/O, so any store that the session knows will do here.
+        let mut config =
+            FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))
+                .with_projection_indices(Some(projection))?
+                .with_file_groups(groups)
+                .with_expr_adapter(Some(Arc::new(AnyCase)))
+                .with_limit(self.limit);
+        if trusted {
+            config = config.with_statistics(total);
+        }
+        Ok(DataSourceExec::from_data_source(config.build()))
+    }
+
+    fn parquet_options(&self) -> Result<TableParquetOptions> {
+        let mut options = TableParquetOptions::default();
+        let global = &mut options.global;
+        (global.pruning, global.enable_page_index, global.bloom_filter_on_read) =
+            (self.pruning, self.pruning, self.pruning);
+        (global.pushdown_filters, global.reorder_filters) = (self.filter_first, self.filter_first);
+        // As nanoseconds, INT96 would wrap around outside the years 1677 to 2262.
+        global.coerce_int96 = Some("us".parse()?);
+        global.coerce_int96_tz = Some("UTC".parse()?);
+        Ok(options)
+    }
+
+    async fn partitioned_files(
+        &self,
+        schema: &TableSchema,
+        known: Option<&ScanStatistics>,
+    ) -> Result<Vec<PartitionedFile>> {
+        let storage = self.snapshot.storage();
+        let values =
+            partition::values_of(&self.files, &self.snapshot.definition().partition_fields)?;
+        let values = values.columns().iter().zip(schema.table_partition_cols());
+        let values = values
+            .map(|(column, field)| cast(column, field.data_type()))
+            .collect::<Result<Vec<_>, _>>()?;
+        let mut files = Vec::with_capacity(self.files.len());
+        for (index, file) in self.files.iter().enumerate() {
+            let meta = ObjectMeta {
+                location: storage.locate(&file.path)?,
+                last_modified: chrono::DateTime::from_timestamp_millis(file.modification_time)
+                    .unwrap_or_default(),
+                size: file.size,
+                e_tag: None,
+                version: None,
+            };
+            let mut constants = values
+                .iter()
+                .map(|column| ScalarValue::try_from_array(column, index))
+                .collect::<Result<Vec<_>, _>>()?;
+            constants.extend(
+                self.columns.contains(&FILE_INDEX).then_some(ScalarValue::from(index as u64)),
+            );
+            let mut entry =
+                PartitionedFile::new_from_meta(meta.clone()).with_partition_values(constants);
+            if let Some(statistics) = known.and_then(|known| known.of_file(index)) {
+                entry = entry.with_statistics(statistics);
+            }
+            if let Some(skipped) = self.skipped_rows.get(index) {
+                let rows = DataFileReader::new(storage.clone(), meta)
+                    .footer()
+                    .await?
+                    .file_metadata()
+                    .num_rows();
+                entry = entry.with_extension(all_rows_except(rows as usize, skipped)?);
+            }
+            files.push(entry);
+        }
+        Ok(files)
+    }
+}
+
+fn all_rows_except(rows: usize, skipped: &[u64]) -> Result<ParquetRowSelection> {
+    if skipped.iter().any(|row| *row >= rows as u64) {
+        return Err(Error::corrupt("a data file has more rows than its footer says"));
+    }
+    let mut kept = BooleanBufferBuilder::new(rows);
+    kept.append_n(rows, true);
+    skipped.iter().for_each(|row| kept.set_bit(*row as usize, false));
+    Ok(ParquetRowSelection::new(RowSelection::from_boolean_buffer(kept.finish())))
+}

@@ -1,0 +1,39 @@
+//! DataFusion: the table provider, the one place where rows are read, and sessions.
+
+pub(crate) mod batches;
+pub(crate) mod dialect;
+mod file_names;
+mod file_reader;
+pub(crate) mod file_scan;
+mod filters;
+pub(crate) mod names;
+pub(crate) mod provider;
+pub(crate) mod session;
+pub(crate) mod sort;
+mod statistics;
+
+use datafusion::error::DataFusionError;
+
+use crate::error::{Error, ErrorKind};
+
+impl From<DataFusionError> for Error {
+    fn from(error: DataFusionError) -> Self {
+        let kind = match error.find_root() {
+            DataFusionError::NotImplemented(_) => ErrorKind::Unsupported,
+            DataFusionError::ParquetError(_) => ErrorKind::Corrupt,
+            DataFusionError::IoError(_)
+            | DataFusionError::ObjectStore(_)
+            | DataFusionError::ResourcesExhausted(_) => ErrorKind::Io,
+            _ => ErrorKind::InvalidInput,
+        };
+        // The outer layers only name the optimizer rule that was running.
+        let message = error.find_root().strip_backtrace();
+        Self::wrap_as(kind, message, error)
+    }
+}
+
+impl From<Error> for DataFusionError {
+    fn from(error: Error) -> Self {
+        Self::External(Box::new(error))
+    }
+}

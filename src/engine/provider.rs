@@ -1,0 +1,142 @@
+//! A snapshot as a DataFusion table.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{Fields, Schema as ArrowSchema, SchemaRef};
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::error::Result as DfResult;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+
+use super::file_scan::{FileScan, engine_schema, row_identity_fields};
+use super::filters::{Translator, is_partition_filter};
+use crate::error::Result;
+use crate::format::action::DataFile;
+use crate::log::snapshot::Snapshot;
+use crate::scan::predicate::{Comparison, Predicate};
+
+/// One version of a table, for your own DataFusion session to read. Top-level strings are
+/// `Utf8View`.
+#[derive(Clone, Debug)]
+pub struct Provider {
+    snapshot: Snapshot,
+    schema: SchemaRef,
+    pruning: bool,
+    /// The files to read, if they have been chosen already.
+    files: Option<Vec<Arc<DataFile>>>,
+}
+
+impl Provider {
+    /// A provider of this version.
+    pub fn new(snapshot: Snapshot) -> Self {
+        Self {
+            schema: engine_schema(&snapshot.schema().fields),
+            snapshot,
+            pruning: true,
+            files: None,
+        }
+    }
+
+    /// With pruning off, every row is read and no statistic is used. The results are the same,
+    /// unless a writer recorded wrong statistics.
+    pub fn pruning(self, pruning: bool) -> Self {
+        Self { pruning, ..self }
+    }
+
+    /// Reads these files only, with two more columns that identify each row.
+    pub(crate) fn with_row_identity(self, files: Vec<Arc<DataFile>>) -> Self {
+        let fields: Fields =
+            self.schema.fields().iter().cloned().chain(row_identity_fields()).collect();
+        Self { schema: Arc::new(ArrowSchema::new(fields)), files: Some(files), ..self }
+    }
+
+    /// What the scan planner makes of DataFusion's filters.
+    pub(crate) fn predicate(&self, session: &dyn Session, filters: &[Expr]) -> Result<Predicate> {
+        let translator = Translator { definition: self.snapshot.definition(), session };
+        Ok(Predicate::And(
+            filters.iter().map(|filter| translator.translate(filter)).collect::<Result<_>>()?,
+        ))
+    }
+
+    async fn plan(
+        &self,
+        session: &dyn Session,
+        columns: Vec<&str>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let predicate = self.predicate(session, filters)?;
+        let filter_first = is_lookup(&predicate);
+        let files = match &self.files {
+            Some(files) => files.clone(),
+            None => self.snapshot.scan().filter(predicate).plan().await?.files(),
+        };
+        // Rows can only be counted towards the limit if no filter is left to apply to them.
+        let limit = limit.filter(|_| {
+            filters.iter().all(|filter| is_partition_filter(filter, self.snapshot.definition()))
+        });
+        FileScan {
+            limit,
+            pruning: self.pruning,
+            filter_first,
+            ..FileScan::new(&self.snapshot, files, columns)
+        }
+        .plan(session)
+        .await
+    }
+}
+
+/// Whether `predicate` asks for particular values of what is likely to be a key.
+fn is_lookup(predicate: &Predicate) -> bool {
+    use crate::format::value::Value;
+    let is_key =
+        |value: &Value| matches!(value, Value::Long(_) | Value::String(_) | Value::Binary(_));
+    match predicate {
+        Predicate::Compare(_, Comparison::Eq, value) => is_key(value),
+        Predicate::In(_, values) => values.iter().all(is_key),
+        Predicate::And(all) | Predicate::Or(all) => !all.is_empty() && all.iter().all(is_lookup),
+        _ => false,
+    }
+}
+
+#[async_trait]
+impl TableProvider for Provider {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> DfResult<Vec<TableProviderFilterPushDown>> {
+        let support = |filter: &&Expr| match self.pruning && self.files.is_none() {
+            false => TableProviderFilterPushDown::Unsupported,
+            true if is_partition_filter(filter, self.snapshot.definition()) => {
+                TableProviderFilterPushDown::Exact
+            }
+            true => TableProviderFilterPushDown::Inexact,
+        };
+        Ok(filters.iter().map(support).collect())
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&[usize]>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> DfResult<Arc<dyn ExecutionPlan>> {
+        let name = |position: usize| self.schema.field(position).name().as_str();
+        let columns = match projection {
+            Some(positions) => positions.iter().copied().map(name).collect(),
+            None => (0..self.schema.fields().len()).map(name).collect(),
+        };
+        let plan = self.plan(session, columns, filters, limit).await;
+        Ok(plan.map_err(|error| error.in_table(&self.snapshot.storage().name))?)
+    }
+}

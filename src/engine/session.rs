@@ -1,0 +1,86 @@
+//! DataFusion sessions with Spark's meaning.
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, FieldRef};
+use datafusion::common::DFSchema;
+use datafusion::error::Result as DfResult;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, TypePlanner};
+use datafusion::logical_expr::{ExprSchemable, cast};
+use datafusion::prelude::SessionConfig;
+use datafusion::sql::sqlparser::ast::{BinaryOperator, DataType as SqlType};
+
+use super::dialect::delta_type;
+use crate::error::Result;
+
+pub(crate) const CATALOG: &str = "lakebed";
+
+/// A session whose sorts, joins and aggregates stay within `memory_limit`.
+pub(crate) fn state(memory_limit: Option<usize>) -> Result<SessionState> {
+    // Registering DataFusion's functions takes longer than a lookup does.
+    static UNLIMITED: LazyLock<SessionState> = LazyLock::new(|| builder().build());
+    let Some(bytes) = memory_limit else {
+        let mut state = UNLIMITED.clone();
+        state.mark_start_execution();
+        return Ok(state);
+    };
+    let runtime = RuntimeEnvBuilder::new()
+        .with_memory_pool(Arc::new(FairSpillPool::new(bytes)))
+        .build_arc()?;
+    let mut state = builder().with_runtime_env(runtime).build();
+    let execution = &mut state.config_mut().options_mut().execution;
+    execution.sort_spill_reservation_bytes =
+        execution.sort_spill_reservation_bytes.min(bytes / 8 / execution.target_partitions);
+    state.mark_start_execution();
+    Ok(state)
+}
+
+fn builder() -> SessionStateBuilder {
+    let config = SessionConfig::new()
+        .with_default_catalog_and_schema(CATALOG, "default")
+        // `names` gives every identifier its stored spelling instead.
+        .set_bool("datafusion.sql_parser.enable_ident_normalization", false)
+        .set_bool("datafusion.sql_parser.parse_float_as_decimal", true)
+        .set_str("datafusion.sql_parser.default_null_ordering", "nulls_min")
+        .set_str("datafusion.execution.time_zone", "UTC")
+        .set_str("datafusion.explain.format", "indent");
+    let mut builder = SessionStateBuilder::new()
+        .with_config(config)
+        .with_default_features()
+        .with_type_planner(Arc::new(Spark));
+    builder.expr_planners().get_or_insert_default().insert(0, Arc::new(Spark));
+    builder
+}
+
+#[derive(Debug)]
+struct Spark;
+
+impl TypePlanner for Spark {
+    fn plan_type_field(&self, sql_type: &SqlType) -> DfResult<Option<FieldRef>> {
+        // DataFusion's own strings are views, which are faster.
+        let data_type =
+            delta_type(sql_type).ok().map(|t| t.to_arrow()).filter(|t| *t != ArrowType::Utf8);
+        Ok(data_type.map(|data_type| Arc::new(ArrowField::new("", data_type, true))))
+    }
+}
+
+impl ExprPlanner for Spark {
+    /// `7 / 2` is 3.5.
+    fn plan_binary_op(
+        &self,
+        mut expr: RawBinaryExpr,
+        schema: &DFSchema,
+    ) -> DfResult<PlannerResult<RawBinaryExpr>> {
+        if expr.op == BinaryOperator::Divide
+            && [&expr.left, &expr.right]
+                .iter()
+                .all(|side| side.get_type(schema).is_ok_and(|t| t.is_integer()))
+        {
+            expr.left = cast(expr.left, ArrowType::Float64);
+        }
+        Ok(PlannerResult::Original(expr))
+    }
+}

@@ -1,0 +1,119 @@
+//! Whether data of one schema fits a table of another, and the schema that would hold both.
+
+use super::schema::{DataType, Field, Schema};
+use crate::error::{Error, Result};
+
+/// What becomes of an incoming column that the table lacks.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum NewColumns {
+    Refuse,
+    Add,
+}
+
+/// Whether values may be converted between two primitive types, provided that none changes.
+pub(crate) fn convertible(from: &DataType, to: &DataType) -> bool {
+    from == to
+        || *from == DataType::Void
+        || (from.is_number() && to.is_number())
+        || (from.is_temporal() && to.is_temporal())
+}
+
+pub(crate) fn type_mismatch(column: &str, from: &DataType, to: &DataType) -> Error {
+    Error::invalid(format!(
+        "column '{column}' is {to} in the table but {from} in the data; cast the data, or \
+         overwrite the table with overwriteSchema"
+    ))
+}
+
+pub(crate) fn unknown_column(column: &str, table: &Schema) -> Error {
+    Error::invalid(format!(
+        "the data has a column '{column}' that the table lacks (it has {}); drop the column, or \
+         add it with mergeSchema (--merge-schema)",
+        table.names()
+    ))
+}
+
+/// The table's schema after it takes in `incoming`. Fields match by name; the table keeps its
+/// types, spelling and NOT NULLs.
+pub(crate) fn accept(table: &Schema, incoming: &Schema, new: NewColumns) -> Result<Schema> {
+    accept_fields(table, incoming, new, "")
+}
+
+fn accept_fields(
+    table: &Schema,
+    incoming: &Schema,
+    new: NewColumns,
+    prefix: &str,
+) -> Result<Schema> {
+    incoming.check_distinct(prefix)?;
+    let mut result = table.clone();
+    for field in &incoming.fields {
+        let name = format!("{prefix}{}", field.name);
+        match table.position(&field.name) {
+            Some(index) => {
+                let stored = &mut result.fields[index].data_type;
+                *stored = accept_type(stored, &field.data_type, new, &name)?;
+            }
+            // The rows already in the table read as NULL here.
+            None if new == NewColumns::Add => result.fields.push(field.relaxed()),
+            None => return Err(unknown_column(&name, table)),
+        }
+    }
+    Ok(result)
+}
+
+fn accept_type(
+    table: &DataType,
+    incoming: &DataType,
+    new: NewColumns,
+    name: &str,
+) -> Result<DataType> {
+    let mut result = table.clone();
+    match (&mut result, incoming) {
+        (DataType::Struct(stored), DataType::Struct(fields)) => {
+            *stored = accept_fields(stored, fields, new, &format!("{name}."))?;
+        }
+        (DataType::Array { element: stored, .. }, DataType::Array { element, .. }) => {
+            **stored = accept_type(stored, element, new, name)?;
+        }
+        (DataType::Map { key: keys, value: values, .. }, DataType::Map { key, value, .. }) => {
+            **keys = accept_type(keys, key, new, name)?;
+            **values = accept_type(values, value, new, name)?;
+        }
+        _ if convertible(incoming, table) => {}
+        _ => return Err(type_mismatch(name, incoming, table)),
+    }
+    Ok(result)
+}
+
+/// Whether every file written with the schema `written` is a valid file of `table`, unchanged.
+pub(crate) fn holds_files_of(table: &Schema, written: &Schema) -> bool {
+    let kept = |old: &Field| {
+        table.field(&old.name).is_some_and(|new| {
+            new.name == old.name
+                && (new.nullable || !old.nullable)
+                && holds_type(&new.data_type, &old.data_type)
+        })
+    };
+    let fillable = |new: &Field| new.nullable || written.field(&new.name).is_some();
+    written.fields.iter().all(kept) && table.fields.iter().all(fillable)
+}
+
+fn holds_type(table: &DataType, written: &DataType) -> bool {
+    use DataType::{Array, Map, Struct};
+    match (table, written) {
+        (Struct(table), Struct(written)) => holds_files_of(table, written),
+        (Array { element, contains_null }, Array { element: old, contains_null: had_null }) => {
+            contains_null >= had_null && holds_type(element, old)
+        }
+        (
+            Map { key, value, value_contains_null },
+            Map { key: old_key, value: old_value, value_contains_null: had_null },
+        ) => {
+            value_contains_null >= had_null
+                && holds_type(key, old_key)
+                && holds_type(value, old_value)
+        }
+        _ => table == written,
+    }
+}

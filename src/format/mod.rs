@@ -1,0 +1,19 @@
+//! The Delta protocol as plain data. Nothing here does I/O.
+
+pub(crate) mod action;
+pub(crate) mod arrow_types;
+pub(crate) mod cast;
+pub(crate) mod definition;
+pub(crate) mod evolution;
+pub(crate) mod features;
+pub(crate) mod partition;
+pub(crate) mod properties;
+pub(crate) mod schema;
+pub(crate) mod schema_json;
+pub(crate) mod stats;
+pub(crate) mod stats_json;
+pub(crate) mod text;
+pub(crate) mod value;
+
+/// A table version: the number of its commit file.
+pub type Version = u64;

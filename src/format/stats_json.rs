@@ -1,0 +1,227 @@
+//! The JSON form of per-file statistics. Numbers never pass through a double.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use arrow::array::{AsArray, Int64Array, StringBuilder};
+use chrono::{DateTime, Datelike};
+use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde_json::value::RawValue;
+
+use super::schema::{DataType, Leaf};
+use super::stats::{ColumnStats, Stats, has_bounds};
+use super::text::{self, MICROS_PER_DAY};
+use super::value::Value;
+
+pub(crate) const NUM_RECORDS: &str = "numRecords";
+pub(crate) const MIN_VALUES: &str = "minValues";
+pub(crate) const MAX_VALUES: &str = "maxValues";
+pub(crate) const NULL_COUNT: &str = "nullCount";
+pub(crate) const NAN_COUNT: &str = "nanCount";
+pub(crate) const SECTIONS: [&str; 4] = [MIN_VALUES, MAX_VALUES, NULL_COUNT, NAN_COUNT];
+
+/// Whether a column of this type has an entry in this section of the statistics.
+pub(crate) fn section_covers(section: &str, data_type: &DataType) -> bool {
+    match section {
+        NULL_COUNT => !data_type.is_nested(),
+        NAN_COUNT => data_type.is_float(),
+        _ => has_bounds(data_type),
+    }
+}
+
+/// Nested objects, in the order that their keys were first inserted.
+pub(crate) enum Tree<'a, T> {
+    Leaf(T),
+    Object(Vec<(&'a str, Tree<'a, T>)>),
+}
+
+impl<'a, T> Tree<'a, T> {
+    pub fn new() -> Self {
+        Self::Object(Vec::new())
+    }
+
+    fn child(&mut self, key: &'a str) -> &mut Self {
+        let Self::Object(children) = self else { unreachable!("no leaf's path leads to another") };
+        let index = children.iter().rposition(|(name, _)| *name == key).unwrap_or_else(|| {
+            children.push((key, Self::new()));
+            children.len() - 1
+        });
+        &mut children[index].1
+    }
+
+    pub fn insert(&mut self, section: &'a str, path: &'a [String], value: T) {
+        *path.iter().fold(self.child(section), |node, name| node.child(name)) = Self::Leaf(value);
+    }
+}
+
+impl<T: Serialize> Serialize for Tree<'_, T> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Leaf(value) => value.serialize(to),
+            Self::Object(children) => {
+                let mut map = to.serialize_map(Some(children.len()))?;
+                children.iter().try_for_each(|(key, child)| map.serialize_entry(key, child))?;
+                map.end()
+            }
+        }
+    }
+}
+
+/// What a writer knows of one column of one file.
+#[derive(Default)]
+pub(crate) struct ColumnSummary {
+    pub min: Option<Value>,
+    pub max: Option<Value>,
+    pub null_count: Option<u64>,
+    pub nan_count: Option<u64>,
+}
+
+pub(crate) fn write<'a>(
+    num_records: u64,
+    columns: impl Iterator<Item = (&'a Leaf, ColumnSummary)>,
+) -> String {
+    let raw =
+        |json: String| RawValue::from_string(json).expect("numbers and quoted strings are JSON");
+    let mut tree = Tree::new();
+    tree.insert(NUM_RECORDS, &[], raw(num_records.to_string()));
+    // Some readers expect these three, even when they are empty.
+    for section in [MIN_VALUES, MAX_VALUES, NULL_COUNT] {
+        tree.child(section);
+    }
+    for (leaf, summary) in columns {
+        let entries = [
+            summary.min.and_then(bound_json),
+            summary.max.and_then(bound_json),
+            summary.null_count.map(|count| count.to_string()),
+            summary.nan_count.map(|count| count.to_string()),
+        ];
+        for (section, json) in SECTIONS.into_iter().zip(entries) {
+            if let Some(json) = json.filter(|_| section_covers(section, &leaf.data_type)) {
+                tree.insert(section, &leaf.path, raw(json));
+            }
+        }
+    }
+    serde_json::to_string(&tree).expect("the keys are text")
+}
+
+/// `None` for a bound that other readers could not parse.
+fn bound_json(value: Value) -> Option<String> {
+    let time = |micros: i64, zone: &str| {
+        let time =
+            DateTime::from_timestamp_micros(micros).filter(|t| (1..=9999).contains(&t.year()))?;
+        let fraction = if micros % 1000 == 0 { "%.3f" } else { "%.6f" };
+        Some(format!("\"{}{}{zone}\"", time.format("%Y-%m-%dT%H:%M:%S"), time.format(fraction)))
+    };
+    match &value {
+        Value::Long(_) | Value::Decimal { .. } => Some(value.to_string()),
+        // The digits of the exact value, so a reader that parses them as a double loses nothing.
+        Value::Float(float) => bound_json(Value::Double((*float).into())),
+        Value::Double(double) => double.is_finite().then(|| value.to_string()),
+        Value::String(text) => serde_json::to_string(text).ok(),
+        Value::Date(days) => {
+            time(i64::from(*days).checked_mul(MICROS_PER_DAY)?, "").map(|_| format!("\"{value}\""))
+        }
+        Value::Timestamp(micros) => time(*micros, "Z"),
+        Value::TimestampNtz(micros) => time(*micros, ""),
+        Value::Null | Value::Boolean(_) | Value::Binary(_) => None,
+    }
+}
+
+/// Reads the row count and the statistics of `leaves`, which must be distinct and primitive, from
+/// each file's JSON. Whatever is missing or malformed is unknown.
+pub(crate) fn parse<'a>(files: impl Iterator<Item = Option<&'a str>>, leaves: &[Leaf]) -> Stats {
+    let slot = |leaf: usize, section: usize| 1 + leaf * SECTIONS.len() + section;
+    let mut wanted = Tree::new();
+    wanted.insert(NUM_RECORDS, &[], 0);
+    for (index, leaf) in leaves.iter().enumerate() {
+        for (number, section) in SECTIONS.into_iter().enumerate() {
+            if section_covers(section, &leaf.data_type) {
+                wanted.insert(section, &leaf.path, slot(index, number));
+            }
+        }
+    }
+
+    let mut found = vec![None; slot(leaves.len(), 0)];
+    let mut texts: Vec<_> = found.iter().map(|_| StringBuilder::with_capacity(0, 0)).collect();
+    for json in files {
+        let picker = Picker { wanted: &wanted, found: &mut found };
+        if json.is_some_and(|json| {
+            picker.deserialize(&mut serde_json::Deserializer::from_str(json)).is_err()
+        }) {
+            found.fill(None);
+        }
+        for (text, raw) in texts.iter_mut().zip(&mut found) {
+            text.append_option(raw.take().and_then(unquote));
+        }
+    }
+
+    let mut typed =
+        |slot: usize, data_type: &DataType| text::parse(&texts[slot].finish(), data_type);
+    let counts = |array: arrow::array::ArrayRef| -> Int64Array { array.as_primitive().clone() };
+    let num_records = counts(typed(0, &DataType::Long));
+    let columns = leaves.iter().enumerate().map(|(index, leaf)| ColumnStats {
+        min: typed(slot(index, 0), &leaf.data_type),
+        max: typed(slot(index, 1), &leaf.data_type),
+        null_count: counts(typed(slot(index, 2), &DataType::Long)),
+        nan_count: counts(typed(slot(index, 3), &DataType::Long)),
+    });
+    Stats { num_records, columns: columns.collect() }
+}
+
+fn unquote(raw: &str) -> Option<Cow<'_, str>> {
+    match raw.as_bytes().first()? {
+        b'"' if raw.contains('\\') => serde_json::from_str::<String>(raw).ok().map(Cow::Owned),
+        b'"' => Some(raw[1..raw.len() - 1].into()),
+        b'n' | b'{' | b'[' => None,
+        _ => Some(raw.into()),
+    }
+}
+
+/// Stores the raw text of each wanted value in its slot, and skips the rest unparsed.
+struct Picker<'w, 'json> {
+    wanted: &'w Tree<'w, usize>,
+    found: &'w mut [Option<&'json str>],
+}
+
+impl<'json> DeserializeSeed<'json> for Picker<'_, 'json> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'json>>(self, from: D) -> Result<(), D::Error> {
+        match self.wanted {
+            Tree::Leaf(slot) => {
+                self.found[*slot] =
+                    Some(<&RawValue as serde::Deserialize>::deserialize(from)?.get());
+                Ok(())
+            }
+            Tree::Object(_) => from.deserialize_any(self),
+        }
+    }
+}
+
+/// An object's key, borrowed unless it has escapes.
+#[derive(serde::Deserialize)]
+pub(crate) struct Key<'a>(#[serde(borrow)] pub Cow<'a, str>);
+
+impl<'json> Visitor<'json> for Picker<'_, 'json> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_unit<E>(self) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_map<M: MapAccess<'json>>(self, mut map: M) -> Result<(), M::Error> {
+        let Tree::Object(children) = self.wanted else { unreachable!("only objects are visited") };
+        while let Some(Key(key)) = map.next_key()? {
+            match children.iter().find(|(name, _)| *name == key) {
+                Some((_, wanted)) => map.next_value_seed(Picker { wanted, found: self.found })?,
+                None => drop(map.next_value::<IgnoredAny>()?),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,217 @@
+//! What a checkpoint's row group says about data files, a column at a time.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanBufferBuilder, Int64Array, RecordBatch, new_null_array,
+};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{cast, concat};
+use arrow::datatypes::DataType as ArrowType;
+use foldhash::HashSet;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::layout::{PARTITION_VALUES_PARSED, STATS_PARSED};
+use super::row_group::RowGroup;
+use crate::error::{Error, Result};
+use crate::format::action::{Action, DataFile, FileKey, Remove, decode_path};
+use crate::format::partition::PartitionColumn;
+use crate::format::schema::{Field, Leaf, same_name};
+use crate::format::stats::{ColumnStats, Stats};
+use crate::format::stats_json::{self, MAX_VALUES, MIN_VALUES, NAN_COUNT, NULL_COUNT, NUM_RECORDS};
+
+/// The array at `path`, NULL wherever a struct above it is.
+fn descend(batch: &RecordBatch, path: &[&str]) -> Option<ArrayRef> {
+    path[1..].iter().try_fold(batch.column_by_name(path[0])?.clone(), |array, name| {
+        let (fields, mut children) = array.as_struct_opt()?.flatten();
+        Some(children.swap_remove(fields.find(name)?.0))
+    })
+}
+
+impl RowGroup {
+    /// The whole column at `path`, if it is there with this type.
+    async fn column(&self, path: &[&str], data_type: &ArrowType) -> Result<Option<ArrayRef>> {
+        let leaves = self.leaves_under(path);
+        if leaves.is_empty() {
+            return Ok(None);
+        }
+        let typed = |batch: &RecordBatch| match descend(batch, path)? {
+            array if array.data_type() == data_type => Some(array),
+            array if (array.data_type(), data_type) == (&ArrowType::Utf8View, &ArrowType::Utf8) => {
+                cast(&array, data_type).ok()
+            }
+            _ => None,
+        };
+        let arrays: Option<Vec<_>> = self.read_all(leaves).await?.iter().map(typed).collect();
+        Ok(arrays
+            .map(|arrays| concat(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>()))
+            .transpose()?)
+    }
+
+    async fn counts(&self, path: &[&str]) -> Result<Int64Array> {
+        let counts = self.column(path, &ArrowType::Int64).await?;
+        Ok(counts.map_or_else(
+            || Int64Array::new_null(self.len()),
+            |counts| counts.as_primitive().clone(),
+        ))
+    }
+
+    pub(in crate::log) async fn add_rows(&self) -> Result<BooleanBuffer> {
+        self.rows_with(&[("add", "size")]).await
+    }
+
+    pub(in crate::log) async fn sizes(&self) -> Result<Int64Array> {
+        self.counts(&["add", "size"]).await
+    }
+
+    pub(in crate::log) async fn deleted_rows(&self) -> Result<Int64Array> {
+        self.counts(&["add", "deletionVector", "cardinality"]).await
+    }
+
+    pub(in crate::log) async fn paths(&self) -> Result<ArrayRef> {
+        self.column(&["add", "path"], &ArrowType::Utf8View)
+            .await?
+            .ok_or_else(|| self.malformed("add.path"))
+    }
+
+    /// Which of `rows` hold a file in `keys`. Only rows with a matching path are decoded.
+    pub(in crate::log) async fn rows_in(
+        &self,
+        rows: &BooleanBuffer,
+        paths: &ArrayRef,
+        keys: &HashSet<FileKey>,
+    ) -> Result<BooleanBuffer> {
+        let key_paths: HashSet<&str> = keys.iter().map(|key| key.path.as_str()).collect();
+        let paths = paths.as_string_view();
+        let same_path = BooleanBuffer::collect_bool(rows.len(), |row| {
+            rows.value(row) && key_paths.contains(&*decode_path(paths.value(row)))
+        });
+        let identity = self.leaves(|path| {
+            path[0] == "add" && ["path", "size", "deletionVector"].contains(&path[1].as_str())
+        });
+        let actions: Vec<Action> = self.deserialize(identity, &same_path).await?;
+        let mut found = BooleanBufferBuilder::new(rows.len());
+        found.append_n(rows.len(), false);
+        for (row, action) in same_path.set_indices().zip(actions) {
+            found.set_bit(row, action.add.is_some_and(|file| keys.contains(&file.key())));
+        }
+        Ok(found.finish())
+    }
+
+    pub(in crate::log) async fn partition_column(&self, field: &Field) -> Result<PartitionColumn> {
+        // Others derive these from the text in ways of their own, such as in a local time zone.
+        if self.is_own()
+            && let Some(values) = self
+                .column(&["add", PARTITION_VALUES_PARSED, &field.name], &field.data_type.to_arrow())
+                .await?
+        {
+            return Ok(PartitionColumn::typed(values));
+        }
+        let path = ["add", "partitionValues"];
+        let name = field.name.clone();
+        let values_of_column = move |batch: RecordBatch| {
+            let lookup = || {
+                let maps = descend(&batch, &path)?;
+                let maps = maps.as_map_opt()?;
+                let keys = maps.keys().as_string_view_opt()?;
+                let entry = |(row, ends): (usize, &[i32])| {
+                    let mut entries = ends[0] as u32..ends[1] as u32;
+                    entries.find(|&entry| {
+                        maps.is_valid(row) && same_name(keys.value(entry as usize), &name)
+                    })
+                };
+                let entries: arrow::array::UInt32Array =
+                    maps.value_offsets().windows(2).enumerate().map(entry).collect();
+                arrow::compute::take(maps.values().as_string_view_opt()?, &entries, None).ok()
+            };
+            lookup().ok_or_else(|| Error::corrupt("add.partitionValues is not a map of strings"))
+        };
+        let stored = self.map(self.leaves_under(&path), None, values_of_column).await?;
+        Ok(PartitionColumn::parse(
+            stored.iter().flat_map(|values| values.as_string_view().iter()),
+            field,
+        ))
+    }
+
+    fn has_json_stats(&self) -> bool {
+        !self.leaves_under(&["add", "stats"]).is_empty()
+    }
+
+    pub(in crate::log) async fn stats(&self, leaves: &[Leaf]) -> Result<Stats> {
+        let has_own_parsed = self.is_own() && !self.leaves_under(&["add", STATS_PARSED]).is_empty();
+        if has_own_parsed || !self.has_json_stats() {
+            return self.parsed_stats(leaves).await;
+        }
+        let leaves = leaves.to_vec();
+        let parse = move |batch: RecordBatch| {
+            let json = descend(&batch, &["add", "stats"]);
+            let json = json.as_ref().and_then(|json| json.as_string_view_opt());
+            Ok(stats_json::parse(
+                json.ok_or_else(|| Error::corrupt("add.stats is not text"))?.iter(),
+                &leaves,
+            ))
+        };
+        Stats::concat(&self.map(self.leaves_under(&["add", "stats"]), None, parse).await?)
+    }
+
+    async fn parsed_stats(&self, leaves: &[Leaf]) -> Result<Stats> {
+        let mut columns = Vec::new();
+        for leaf in leaves {
+            let path = |section| {
+                ["add", STATS_PARSED, section]
+                    .into_iter()
+                    .chain(leaf.path.iter().map(String::as_str))
+                    .collect::<Vec<_>>()
+            };
+            let data_type = leaf.data_type.to_arrow();
+            let or_unknown = |bounds: Option<ArrayRef>| {
+                bounds.unwrap_or_else(|| new_null_array(&data_type, self.len()))
+            };
+            columns.push(ColumnStats {
+                min: or_unknown(self.column(&path(MIN_VALUES), &data_type).await?),
+                max: or_unknown(self.column(&path(MAX_VALUES), &data_type).await?),
+                null_count: self.counts(&path(NULL_COUNT)).await?,
+                nan_count: self.counts(&path(NAN_COUNT)).await?,
+            });
+        }
+        Ok(Stats { num_records: self.counts(&["add", STATS_PARSED, NUM_RECORDS]).await?, columns })
+    }
+
+    /// The leaves of a file action that its JSON form has, but for `dataChange`, which means
+    /// nothing in a checkpoint.
+    fn action_leaves(&self, action: &str) -> Vec<usize> {
+        let skipped = ["dataChange", STATS_PARSED, PARTITION_VALUES_PARSED];
+        self.leaves(|path| {
+            path[0] == action && path.get(1).is_some_and(|field| !skipped.contains(&field.as_str()))
+        })
+    }
+
+    pub(in crate::log) async fn files(&self, rows: &BooleanBuffer) -> Result<Vec<Arc<DataFile>>> {
+        #[derive(Deserialize)]
+        struct Row {
+            add: ParsedStats,
+        }
+        #[derive(Deserialize)]
+        struct ParsedStats {
+            stats_parsed: Option<Box<RawValue>>,
+        }
+
+        let actions: Vec<Action> = self.deserialize(self.action_leaves("add"), rows).await?;
+        let files: Option<Vec<_>> = actions.into_iter().map(|action| action.add).collect();
+        let mut files = files.ok_or_else(|| self.malformed("add"))?;
+        let parsed = self.leaves_under(&["add", STATS_PARSED]);
+        if !self.has_json_stats() && !parsed.is_empty() {
+            for (file, row) in files.iter_mut().zip(self.deserialize::<Row>(parsed, rows).await?) {
+                Arc::make_mut(file).stats = row.add.stats_parsed.map(|json| json.get().to_owned());
+            }
+        }
+        Ok(files)
+    }
+
+    pub(in crate::log) async fn tombstones(&self) -> Result<Vec<Arc<Remove>>> {
+        let rows = self.rows_with(&[("remove", "path")]).await?;
+        let actions: Vec<Action> = self.deserialize(self.action_leaves("remove"), &rows).await?;
+        Ok(actions.into_iter().filter_map(|action| action.remove).collect())
+    }
+}

@@ -1,0 +1,152 @@
+//! Data files as columns, each loaded when first needed and then kept.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array};
+use arrow::buffer::BooleanBuffer;
+use foldhash::HashSet;
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+
+use super::checkpoint::row_group::RowGroup;
+use crate::error::Result;
+use crate::format::action::{DataFile, FileKey};
+use crate::format::definition::Definition;
+use crate::format::partition::PartitionColumn;
+use crate::format::schema::{Field, Leaf};
+use crate::format::stats::{ColumnStats, Stats};
+use crate::format::stats_json;
+
+enum Source {
+    /// Added by commits since the checkpoint.
+    Listed(Vec<Arc<DataFile>>),
+    Checkpoint(Arc<RowGroup>),
+}
+
+/// A row per file. Snapshots that share a checkpoint share its sets, and may differ in schema, so
+/// loaded columns are remembered by type as well as by name.
+pub(crate) struct FileSet {
+    source: Source,
+    add_rows: OnceCell<BooleanBuffer>,
+    paths: OnceCell<ArrayRef>,
+    loaded: Mutex<Loaded>,
+}
+
+#[derive(Default)]
+struct Loaded {
+    partitions: Vec<(Field, Arc<PartitionColumn>)>,
+    num_records: Option<Int64Array>,
+    stats: Vec<(Leaf, ColumnStats)>,
+}
+
+impl Loaded {
+    fn stats_of(&self, leaf: &Leaf) -> Option<&ColumnStats> {
+        self.stats.iter().find(|(loaded, _)| loaded == leaf).map(|(_, stats)| stats)
+    }
+}
+
+impl FileSet {
+    pub fn of(files: Vec<Arc<DataFile>>) -> Self {
+        Self::new(Source::Listed(files))
+    }
+
+    pub(super) fn in_checkpoint(row_group: Arc<RowGroup>) -> Self {
+        Self::new(Source::Checkpoint(row_group))
+    }
+
+    fn new(source: Source) -> Self {
+        Self { source, add_rows: OnceCell::new(), paths: OnceCell::new(), loaded: Mutex::default() }
+    }
+
+    pub fn len(&self) -> usize {
+        match &self.source {
+            Source::Listed(files) => files.len(),
+            Source::Checkpoint(group) => group.len(),
+        }
+    }
+
+    /// The rows that hold a file which is not among `superseded`.
+    pub(super) async fn rows_except(&self, superseded: &HashSet<FileKey>) -> Result<BooleanBuffer> {
+        let group = match &self.source {
+            Source::Listed(files) => {
+                return Ok(files.iter().map(|file| !superseded.contains(&file.key())).collect());
+            }
+            Source::Checkpoint(group) => group,
+        };
+        let rows = self.add_rows.get_or_try_init(|| group.add_rows()).await?;
+        if superseded.is_empty() {
+            return Ok(rows.clone());
+        }
+        let paths = self.paths.get_or_try_init(|| group.paths()).await?;
+        Ok(rows & &!&group.rows_in(rows, paths, superseded).await?)
+    }
+
+    pub async fn partition_column(&self, field: &Field) -> Result<Arc<PartitionColumn>> {
+        if let Some((_, column)) =
+            self.loaded.lock().partitions.iter().find(|(loaded, _)| loaded == field)
+        {
+            return Ok(column.clone());
+        }
+        let column = Arc::new(match &self.source {
+            Source::Listed(files) => PartitionColumn::of_files(files, field),
+            Source::Checkpoint(group) => group.partition_column(field).await?,
+        });
+        self.loaded.lock().partitions.push((field.clone(), column.clone()));
+        Ok(column)
+    }
+
+    /// Row counts, and safe bounds for each of `leaves`, which must be distinct and primitive.
+    pub async fn stats(&self, leaves: &[Leaf], definition: &Definition) -> Result<Stats> {
+        let (missing, has_counts): (Vec<Leaf>, _) = {
+            let loaded = self.loaded.lock();
+            (
+                leaves.iter().filter(|leaf| loaded.stats_of(leaf).is_none()).cloned().collect(),
+                loaded.num_records.is_some(),
+            )
+        };
+        if !missing.is_empty() || !has_counts {
+            let stats = match &self.source {
+                Source::Listed(files) => {
+                    stats_json::parse(files.iter().map(|file| file.stats.as_deref()), &missing)
+                }
+                Source::Checkpoint(group) => group.stats(&missing).await?,
+            };
+            let mut loaded = self.loaded.lock();
+            loaded.num_records = Some(stats.num_records);
+            for (leaf, column) in missing.into_iter().zip(stats.columns) {
+                let column =
+                    column.widened(&leaf.data_type, definition.properties.stats_prefix_chars);
+                loaded.stats.push((leaf, column));
+            }
+        }
+        let loaded = self.loaded.lock();
+        Ok(Stats {
+            num_records: loaded.num_records.clone().expect("loaded above"),
+            columns: leaves
+                .iter()
+                .map(|leaf| loaded.stats_of(leaf).expect("loaded above").clone())
+                .collect(),
+        })
+    }
+
+    /// Each file's size in bytes, and how many rows its deletion vector removes.
+    pub(super) async fn sizes_and_deleted_rows(&self) -> Result<(Int64Array, Int64Array)> {
+        Ok(match &self.source {
+            Source::Listed(files) => (
+                files.iter().map(|file| Some(file.size as i64)).collect(),
+                files
+                    .iter()
+                    .map(|file| file.deletion_vector.as_ref().map(|v| v.cardinality as i64))
+                    .collect(),
+            ),
+            Source::Checkpoint(group) => (group.sizes().await?, group.deleted_rows().await?),
+        })
+    }
+
+    pub async fn files(&self, rows: &BooleanBuffer) -> Result<Vec<Arc<DataFile>>> {
+        match &self.source {
+            Source::Listed(files) => Ok(rows.set_indices().map(|row| files[row].clone()).collect()),
+            Source::Checkpoint(group) => group.files(rows).await,
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! When each commit was made, and what it says it did.
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::{Map, Value as Json};
+
+use super::commit_file::CommitFile;
+use super::listing::{Listing, commit_uri};
+use super::snapshot::Snapshot;
+use crate::error::{Error, Result, optional};
+use crate::format::Version;
+use crate::storage::{CONCURRENT_REQUESTS, Storage};
+
+/// One commit of a table's history.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct HistoryEntry {
+    /// The version that the commit made.
+    pub version: Version,
+    /// The time from which time travel finds this version.
+    pub timestamp: DateTime<Utc>,
+    /// What the writer recorded in `commitInfo`: `operation`, `operationParameters`,
+    /// `operationMetrics`, `engineInfo` and whatever else it chose.
+    pub info: Map<String, Json>,
+}
+
+impl HistoryEntry {
+    /// The operation's name, such as `WRITE` or `MERGE`.
+    pub fn operation(&self) -> Option<&str> {
+        self.info.get("operation")?.as_str()
+    }
+}
+
+/// The first version whose time is recorded in the commit, not taken from its file.
+fn in_commit_times_from(latest: &Snapshot) -> Option<Version> {
+    let property = |key| latest.properties().get(key);
+    property("delta.enableInCommitTimestamps")
+        .filter(|value| value.eq_ignore_ascii_case("true"))?;
+    Some(
+        property("delta.inCommitTimestampEnablementVersion")
+            .and_then(|v| v.parse().ok())
+            .unwrap_or(0),
+    )
+}
+
+/// Each commit's time, oldest first, made strictly increasing as Spark makes them.
+async fn commit_times(
+    latest: &Snapshot,
+    listing: &Listing,
+) -> Result<Vec<(Version, DateTime<Utc>)>> {
+    let (storage, recorded_from) = (latest.storage(), in_commit_times_from(latest));
+    let time_ms = |(version, listed_ms): (Version, Option<i64>)| async move {
+        let ms = match listed_ms {
+            _ if recorded_from.is_some_and(|first| version >= first) => {
+                let commit = CommitFile::read(storage, version).await?;
+                commit.and_then(|commit| commit.actions.info.get("inCommitTimestamp")?.as_i64())
+            }
+            Some(ms) => Some(ms),
+            None => {
+                optional(storage.info(&commit_uri(version)).await)?.map(|info| info.modified_ms)
+            }
+        };
+        Ok::<_, Error>(ms.map(|ms| (version, ms)))
+    };
+    let commits: Vec<_> = listing.commits.iter().map(|(version, ms)| (*version, *ms)).collect();
+    let times: Vec<_> =
+        stream::iter(commits).map(time_ms).buffered(CONCURRENT_REQUESTS).try_collect().await?;
+    let mut previous_ms = i64::MIN;
+    let increasing = times.into_iter().flatten().map(|(version, ms)| {
+        if Some(version) == recorded_from {
+            previous_ms = i64::MIN;
+        }
+        previous_ms = ms.max(previous_ms.saturating_add(1));
+        (version, DateTime::from_timestamp_millis(previous_ms).unwrap_or(DateTime::<Utc>::MAX_UTC))
+    });
+    Ok(increasing.collect())
+}
+
+pub(crate) async fn history(latest: &Snapshot, limit: Option<usize>) -> Result<Vec<HistoryEntry>> {
+    let storage: &Storage = latest.storage();
+    let mut times = commit_times(latest, &Listing::from_version(storage, 0).await?).await?;
+    times.reverse();
+    times.truncate(limit.unwrap_or(usize::MAX));
+    let entry = |(version, timestamp)| async move {
+        let commit = CommitFile::read(storage, version).await?;
+        Ok::<_, Error>(commit.map(|commit| HistoryEntry {
+            version,
+            timestamp,
+            info: commit.actions.info.clone(),
+        }))
+    };
+    let entries: Vec<_> =
+        stream::iter(times).map(entry).buffered(CONCURRENT_REQUESTS).try_collect().await?;
+    Ok(entries.into_iter().flatten().collect())
+}
+
+/// The last version committed at or before `time`.
+pub(super) async fn version_at(latest: &Snapshot, time: DateTime<Utc>) -> Result<Version> {
+    let listing = Listing::from_version(latest.storage(), 0).await?;
+    let mut times = commit_times(latest, &listing).await?;
+    times.retain(|(version, _)| Some(*version) >= listing.earliest());
+    if let Some((version, _)) = times.iter().rfind(|(_, committed)| *committed <= time) {
+        return Ok(*version);
+    }
+    let show = |time: &DateTime<Utc>| time.to_rfc3339_opts(SecondsFormat::Millis, true);
+    let earliest = times
+        .first()
+        .map(|(version, at)| format!("; the earliest is version {version}, at {}", show(at)));
+    Err(Error::not_found(format!(
+        "there is no version at or before {}{}",
+        show(&time),
+        earliest.unwrap_or_default()
+    )))
+}

@@ -1,0 +1,197 @@
+//! The transaction log: listing, replay, checkpoints and snapshots.
+
+mod checkpoint;
+pub(crate) mod commit_file;
+pub(crate) mod file_set;
+pub(crate) mod history;
+pub(crate) mod listing;
+mod load;
+pub(crate) mod replay;
+pub(crate) mod snapshot;
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use parking_lot::Mutex;
+
+use self::checkpoint::Checkpoint;
+use self::commit_file::CommitFile;
+use self::listing::{checkpoint_hint, checkpoint_uri};
+use self::load::Wanted;
+use self::snapshot::Snapshot;
+use crate::error::{Error, Result, optional};
+use crate::format::Version;
+use crate::format::definition::Definition;
+use crate::storage::Storage;
+
+/// A checkpoint is due early once the commits after the last one hold this many file actions.
+const LARGE_TAIL_ACTIONS: usize = 5_000;
+
+/// Which version of a table to read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum AsOf {
+    /// The newest one.
+    #[default]
+    Latest,
+    /// This one.
+    Version(Version),
+    /// The last one committed at or before this time.
+    Timestamp(DateTime<Utc>),
+}
+
+/// A table's log, with the newest snapshot seen so far.
+pub(crate) struct Log {
+    pub storage: Arc<Storage>,
+    /// Lines up this handle's committers, which would otherwise only lose to each other.
+    pub commit_turn: tokio::sync::Mutex<()>,
+    newest: Mutex<Option<Snapshot>>,
+}
+
+impl Log {
+    pub fn new(storage: Storage) -> Self {
+        Self {
+            storage: Arc::new(storage),
+            commit_turn: Default::default(),
+            newest: Mutex::new(None),
+        }
+    }
+
+    /// Names this table in a result's error.
+    pub fn named<T>(&self, result: Result<T>) -> Result<T> {
+        result.map_err(|error| error.in_table(&self.storage.name))
+    }
+
+    /// The latest snapshot, or `None` if there is no table.
+    pub async fn latest_if_exists(&self) -> Result<Option<Snapshot>> {
+        let known = self.newest.lock().clone();
+        if let Some(known) = known
+            && let Some(commits) = self.commits_after(&known).await?
+        {
+            let caught_up = known.advance(&commits)?;
+            if commits.is_empty() || !self.has_newer_checkpoint(&caught_up).await {
+                self.remember(&caught_up);
+                return Ok(Some(caught_up));
+            }
+        }
+        let loaded = load::snapshot(&self.storage, Wanted::default()).await?;
+        *self.newest.lock() = loaded.clone();
+        Ok(loaded)
+    }
+
+    pub async fn snapshot(&self, as_of: AsOf) -> Result<Snapshot> {
+        let version = match as_of {
+            AsOf::Latest => return self.latest_if_exists().await?.ok_or_else(no_table),
+            AsOf::Version(version) => version,
+            AsOf::Timestamp(time) => {
+                history::version_at(&self.latest_if_exists().await?.ok_or_else(no_table)?, time)
+                    .await?
+            }
+        };
+        load::snapshot(&self.storage, Wanted { version: Some(version), ..Wanted::default() })
+            .await?
+            .ok_or_else(no_table)
+    }
+
+    /// The commits after `base`, or `None` if the log no longer continues from it: it has been
+    /// cleaned up past it, or the table has been recreated.
+    pub async fn commits_after(&self, base: &Snapshot) -> Result<Option<Vec<Arc<CommitFile>>>> {
+        let mut commits = Vec::new();
+        while let Some(commit) =
+            CommitFile::read(&self.storage, base.version() + 1 + commits.len() as u64).await?
+        {
+            commits.push(commit);
+        }
+        // Cleanup goes oldest first, so if the base is still there, nothing after it was deleted.
+        let (uri, stamp) = base.last_file();
+        let found = optional(self.storage.info(&uri).await)?;
+        Ok(found.is_some_and(|found| found.stamp == stamp).then_some(commits))
+    }
+
+    /// Whether a long-lived handle should drop its tail for a checkpoint that another wrote.
+    async fn has_newer_checkpoint(&self, snapshot: &Snapshot) -> bool {
+        snapshot.tail().len() as u64 > snapshot.definition().properties.checkpoint_interval.max(100)
+            && checkpoint_hint(&self.storage).await
+                >= snapshot.tail().first().map(|commit| commit.version)
+    }
+
+    pub fn newest_version(&self) -> Option<Version> {
+        self.newest.lock().as_ref().map(Snapshot::version)
+    }
+
+    fn remember(&self, snapshot: &Snapshot) {
+        let mut newest = self.newest.lock();
+        if newest.as_ref().is_none_or(|known| known.version() < snapshot.version()) {
+            *newest = Some(snapshot.clone());
+        }
+    }
+
+    /// Takes in a commit that this handle has just made on `base`. This cannot fail, since an
+    /// error would pass for a failed commit, whose files are deleted.
+    pub fn committed(
+        &self,
+        base: Option<&Snapshot>,
+        commit: CommitFile,
+        definition: Arc<Definition>,
+    ) -> Snapshot {
+        let (checkpoint, tail) = base.map(Snapshot::sources).unwrap_or_default();
+        let snapshot = Snapshot::new(
+            self.storage.clone(),
+            checkpoint,
+            [tail, &[Arc::new(commit)]].concat(),
+            definition,
+        );
+        self.remember(&snapshot);
+        snapshot
+    }
+
+    pub async fn checkpoint_if_due(&self, snapshot: &Snapshot) -> Result<()> {
+        let interval = snapshot.definition().properties.checkpoint_interval;
+        let actions: usize =
+            snapshot.tail().iter().map(|c| c.actions.adds.len() + c.actions.removes.len()).sum();
+        let rows =
+            snapshot.checkpoint().map_or(0, |c| c.row_groups.iter().map(|group| group.len()).sum());
+        let on_interval = snapshot.version() > 0 && snapshot.version().is_multiple_of(interval);
+        if on_interval || actions >= LARGE_TAIL_ACTIONS.max(rows / 4) {
+            self.write_checkpoint(snapshot, false).await?;
+        }
+        Ok(())
+    }
+
+    /// Checkpoints the latest version, replacing a checkpoint of it that is damaged.
+    pub async fn checkpoint(&self) -> Result<Version> {
+        let snapshot =
+            load::snapshot(&self.storage, Wanted::default()).await?.ok_or_else(no_table)?;
+        let version = snapshot.version();
+        let is_checkpointed =
+            || snapshot.checkpoint().is_some_and(|checkpoint| checkpoint.version == version);
+        if is_checkpointed() {
+            // Reading it whole is what shows damage.
+            snapshot.with_files(|index| async move { index.read_everything().await }).await?;
+        }
+        if !is_checkpointed() {
+            let damaged = optional(self.storage.info(&checkpoint_uri(version)).await)?.is_some();
+            self.write_checkpoint(&snapshot, damaged).await?;
+        }
+        Ok(version)
+    }
+
+    async fn write_checkpoint(&self, snapshot: &Snapshot, replace: bool) -> Result<()> {
+        checkpoint::write::write(snapshot, replace).await?;
+        let version = snapshot.version();
+        let written = Checkpoint::open(&self.storage, version, &[checkpoint_uri(version)]).await?;
+        let definition = snapshot.definition().clone();
+        let rebased =
+            Snapshot::new(self.storage.clone(), Some(Arc::new(written)), Vec::new(), definition);
+        let mut newest = self.newest.lock();
+        if newest.as_ref().is_none_or(|known| known.version() <= version) {
+            *newest = Some(rebased);
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn no_table() -> Error {
+    Error::not_found(
+        "there is no Delta table here (no _delta_log with a commit); check the location, or create it with a write",
+    )
+}

@@ -1,0 +1,138 @@
+//! Reads a table's rows through the engine.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::datasource::provider_as_source;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident};
+use datafusion::sql::sqlparser::ast::ExprWithAlias;
+
+use super::names;
+use crate::engine::batches::Batches;
+use crate::engine::names::Spellings;
+use crate::engine::provider::Provider;
+use crate::engine::{dialect, session};
+use crate::error::Result;
+use crate::log::snapshot::Snapshot;
+use crate::log::{AsOf, Log};
+use crate::scan::plan::ScanPlan;
+use crate::scan::predicate::Predicate;
+
+/// Reads rows, in parallel and with pruning. Made by [`Table::read`](crate::Table::read).
+#[must_use = "a read does nothing until it is streamed or collected"]
+pub struct Read {
+    log: Arc<Log>,
+    as_of: AsOf,
+    filters: Vec<String>,
+    columns: Option<Vec<String>>,
+    limit: Option<usize>,
+    pruning: bool,
+}
+
+impl Read {
+    pub(crate) fn new(log: Arc<Log>) -> Self {
+        Self {
+            log,
+            as_of: AsOf::Latest,
+            filters: Vec::new(),
+            columns: None,
+            limit: None,
+            pruning: true,
+        }
+    }
+
+    /// Reads an earlier version.
+    pub fn as_of(self, as_of: AsOf) -> Self {
+        Self { as_of, ..self }
+    }
+
+    /// Keeps the rows that meet a SQL condition. Several filters must all be met.
+    pub fn filter(mut self, condition: impl Into<String>) -> Self {
+        self.filters.push(condition.into());
+        self
+    }
+
+    /// Keeps these columns, in this order.
+    pub fn select(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { columns: Some(names(columns)), ..self }
+    }
+
+    /// Stops after this many rows.
+    pub fn limit(self, rows: usize) -> Self {
+        Self { limit: Some(rows), ..self }
+    }
+
+    /// See [`Provider::pruning`].
+    pub fn pruning(self, pruning: bool) -> Self {
+        Self { pruning, ..self }
+    }
+
+    /// Starts reading.
+    pub async fn stream(self) -> Result<Batches> {
+        let stream = async {
+            let snapshot = self.log.snapshot(self.as_of).await?;
+            let (state, mut plan) = self.filtered(&snapshot)?;
+            if let Some(columns) = &self.columns {
+                plan =
+                    plan.project(snapshot.schema().require_all(columns)?.into_iter().map(ident))?;
+            }
+            if self.limit.is_some() {
+                plan = plan.limit(0, self.limit.map(|rows| rows.min(i64::MAX as usize)))?;
+            }
+            Batches::execute(&state, &plan.build()?).await
+        };
+        Ok(self.log.named(stream.await)?.without_views().in_table(self.log.storage.name.clone()))
+    }
+
+    /// Reads everything into memory.
+    pub async fn collect(self) -> Result<Vec<RecordBatch>> {
+        self.stream().await?.collect().await
+    }
+
+    /// The files that the filters leave to read, and what each of their conditions skips.
+    pub async fn plan(self) -> Result<ScanPlan> {
+        let plan = async {
+            let snapshot = self.log.snapshot(self.as_of).await?;
+            let (state, plan) = self.filtered(&snapshot)?;
+            // If the optimizer proves that no row matches, it leaves no scan.
+            let mut predicate = Predicate::Constant(false);
+            state.optimize(&plan.build()?)?.apply(|node| {
+                if let LogicalPlan::TableScan(scan) = node {
+                    predicate = Provider::new(snapshot.clone()).predicate(&state, &scan.filters)?;
+                }
+                Ok(TreeNodeRecursion::Continue)
+            })?;
+            let scan = snapshot.scan().filter(predicate);
+            self.columns.iter().fold(scan, |scan, columns| scan.select(columns)).plan().await
+        };
+        self.log.named(plan.await)
+    }
+
+    fn filtered(&self, snapshot: &Snapshot) -> Result<(SessionState, LogicalPlanBuilder)> {
+        let state = session::state(self.log.storage.options.memory_limit)?;
+        let provider = Provider::new(snapshot.clone()).pruning(self.pruning);
+        let mut plan =
+            LogicalPlanBuilder::scan("table", provider_as_source(Arc::new(provider)), None)?;
+        for condition in &self.filters {
+            let unqualified = plan.schema().as_ref().clone().strip_qualifiers();
+            plan = plan.filter(parse_condition(condition, snapshot, &unqualified, &state)?)?;
+        }
+        Ok((state, plan))
+    }
+}
+
+fn parse_condition(
+    sql: &str,
+    snapshot: &Snapshot,
+    schema: &DFSchema,
+    state: &SessionState,
+) -> Result<Expr> {
+    let mut spellings = Spellings::default();
+    spellings.learn(snapshot.schema());
+    let tokens = spellings.apply(&dialect::tokenize(sql)?, |_| false);
+    let expr = dialect::parse(&tokens, |parser| Ok(parser.parse_expr()?))?;
+    Ok(state.create_logical_expr_from_sql_expr(ExprWithAlias { expr, alias: None }, schema)?)
+}

@@ -1,0 +1,243 @@
+//! Create, append and overwrite.
+
+use std::collections::BTreeMap;
+use std::future::IntoFuture;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+
+use super::names;
+use super::write_statement::{Rows, WriteStatement};
+use crate::commit::run;
+use crate::commit::staged::AppVersion;
+use crate::error::{Error, Result};
+use crate::format::Version;
+use crate::format::properties::{parse_bool, parse_size};
+use crate::log::Log;
+use crate::write::FileLimits;
+
+/// What a write does if the table exists. If it does not, every mode creates it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SaveMode {
+    /// Fail.
+    #[default]
+    ErrorIfExists,
+    /// Add the rows.
+    Append,
+    /// Replace the table's rows.
+    Overwrite,
+    /// Do nothing.
+    Ignore,
+}
+
+impl FromStr for SaveMode {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name.to_ascii_lowercase().as_str() {
+            "error" | "errorifexists" => Ok(Self::ErrorIfExists),
+            "append" => Ok(Self::Append),
+            "overwrite" => Ok(Self::Overwrite),
+            "ignore" => Ok(Self::Ignore),
+            _ => Err(Error::invalid(format!(
+                "'{name}' is not a save mode: use error, append, overwrite or ignore"
+            ))),
+        }
+    }
+}
+
+/// What a write did.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct WriteReport {
+    /// The version that it committed, or else the version that it found.
+    pub version: Version,
+    /// False if it was ignored, or its application transaction was already committed.
+    pub committed: bool,
+    /// Rows written.
+    pub rows: u64,
+    /// Files written.
+    pub files_added: u64,
+    /// Their size.
+    pub bytes_added: u64,
+    /// Files that an overwrite replaced.
+    pub files_removed: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Settings {
+    pub mode: SaveMode,
+    pub partition_by: Option<Vec<String>>,
+    #[cfg(feature = "engine")]
+    pub sort_by: Vec<String>,
+    pub limits: FileLimits,
+    pub dynamic_partitions: bool,
+    pub merge_schema: bool,
+    pub overwrite_schema: bool,
+    pub properties: BTreeMap<String, String>,
+    pub description: Option<String>,
+    /// The name in the table's history, if not `WRITE`.
+    pub operation: Option<&'static str>,
+}
+
+/// Writes rows to a table, in one commit. Made by [`Table::write`](crate::Table::write).
+///
+/// Columns match by name, in any letter case. A nullable column that the data lacks is filled with
+/// NULL, and a value converts to the column's type only if that does not change it.
+#[must_use = "a write does nothing until it is awaited"]
+pub struct Write {
+    log: Arc<Log>,
+    rows: Rows,
+    settings: Settings,
+    app_id: Option<String>,
+    app_version: Option<i64>,
+}
+
+impl Write {
+    /// The names that [`Write::option`] takes.
+    pub const OPTIONS: [&str; 7] = [
+        "maxRecordsPerFile",
+        "targetFileSize",
+        "partitionOverwriteMode",
+        "mergeSchema",
+        "overwriteSchema",
+        "txnAppId",
+        "txnVersion",
+    ];
+
+    pub(crate) fn new(log: Arc<Log>, rows: impl Into<Rows>) -> Self {
+        Self {
+            log,
+            rows: rows.into(),
+            settings: Settings::default(),
+            app_id: None,
+            app_version: None,
+        }
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+        change(&mut self.settings);
+        self
+    }
+
+    /// What to do if the table exists.
+    pub fn mode(self, mode: SaveMode) -> Self {
+        self.with(|settings| settings.mode = mode)
+    }
+
+    /// The partition columns of a new table. An existing one must already have them.
+    pub fn partition_by(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.with(|settings| settings.partition_by = Some(names(columns)))
+    }
+
+    /// Sorts the rows of each partition, so that filters on these columns skip more.
+    #[cfg(feature = "engine")]
+    pub fn sort_by(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.with(|settings| settings.sort_by = names(columns))
+    }
+
+    /// Starts a new file after this many rows. Zero means no limit.
+    pub fn max_records_per_file(self, rows: u64) -> Self {
+        self.with(|settings| settings.limits.rows = (rows > 0).then_some(rows))
+    }
+
+    /// Starts a new file once one reaches this size, in place of `delta.targetFileSize`.
+    pub fn target_file_size(self, bytes: u64) -> Self {
+        self.with(|settings| settings.limits.target_bytes = Some(bytes))
+    }
+
+    /// Makes an overwrite replace only the partitions that the data has rows for.
+    pub fn dynamic_partition_overwrite(self, on: bool) -> Self {
+        self.with(|settings| settings.dynamic_partitions = on)
+    }
+
+    /// Adds the data's new columns and struct fields to the table.
+    pub fn merge_schema(self, on: bool) -> Self {
+        self.with(|settings| settings.merge_schema = on)
+    }
+
+    /// Makes an overwrite replace the schema and the partitioning too.
+    pub fn overwrite_schema(self, on: bool) -> Self {
+        self.with(|settings| settings.overwrite_schema = on)
+    }
+
+    /// Sets a table property in the same commit.
+    pub fn property(self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.with(|settings| drop(settings.properties.insert(key.into(), value.into())))
+    }
+
+    /// Sets the table's description in the same commit.
+    pub fn description(self, text: impl Into<String>) -> Self {
+        self.with(|settings| settings.description = Some(text.into()))
+    }
+
+    /// Makes the write do nothing if `app_id` has already committed `version` or a later one.
+    pub fn app_transaction(self, app_id: impl Into<String>, version: i64) -> Self {
+        Self { app_id: Some(app_id.into()), app_version: Some(version), ..self }
+    }
+
+    pub(crate) fn operation(self, name: &'static str) -> Self {
+        self.with(|settings| settings.operation = Some(name))
+    }
+
+    /// Sets one of [`Write::OPTIONS`] from text, by Spark's name for it in any letter case.
+    pub fn option(self, key: &str, value: &str) -> Result<Self> {
+        let invalid = |expected: &str| {
+            Error::invalid(format!("option '{key}' must be {expected}, not '{value}'"))
+        };
+        let switch = || parse_bool(value).ok_or_else(|| invalid("true or false"));
+        let number = || value.parse::<i64>().map_err(|_| invalid("a whole number"));
+        Ok(match key.to_ascii_lowercase().as_str() {
+            "maxrecordsperfile" => self.max_records_per_file(number()?.max(0) as u64),
+            "targetfilesize" => self
+                .target_file_size(parse_size(value).map_err(|_| invalid("a size such as 128MB"))?),
+            "partitionoverwritemode" => match value.to_ascii_lowercase().as_str() {
+                mode @ ("static" | "dynamic") => {
+                    self.dynamic_partition_overwrite(mode == "dynamic")
+                }
+                _ => return Err(invalid("static or dynamic")),
+            },
+            "mergeschema" => self.merge_schema(switch()?),
+            "overwriteschema" => self.overwrite_schema(switch()?),
+            "txnappid" => Self { app_id: Some(value.to_owned()), ..self },
+            "txnversion" => Self { app_version: Some(number()?), ..self },
+            _ => {
+                return Err(Error::invalid(format!(
+                    "there is no write option '{key}'; there are {}",
+                    Self::OPTIONS.join(", ")
+                )));
+            }
+        })
+    }
+
+    async fn run(self) -> Result<WriteReport> {
+        let Self { log, rows, settings, app_id, app_version } = self;
+        if app_id.is_some() != app_version.is_some() {
+            return Err(Error::invalid("txnAppId and txnVersion must be given together"));
+        }
+        if settings.overwrite_schema
+            && (settings.mode != SaveMode::Overwrite || settings.dynamic_partitions)
+        {
+            return Err(Error::invalid(
+                "overwriteSchema needs an overwrite of the whole table; to add columns use mergeSchema",
+            ));
+        }
+        let app: Option<AppVersion> = app_id.zip(app_version);
+        let mut statement = WriteStatement::new(&log, rows, settings);
+        let outcome =
+            async { run::run(&log, run::latest(&log).await?, app.as_ref(), &mut statement).await }
+                .await;
+        statement.report(outcome).await
+    }
+}
+
+impl IntoFuture for Write {
+    type Output = Result<WriteReport>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        let log = self.log.clone();
+        Box::pin(async move { log.named(self.run().await) })
+    }
+}

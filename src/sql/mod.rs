@@ -1,0 +1,6 @@
+//! SQL on tables named by path: SELECT, EXPLAIN, CREATE TABLE and INSERT.
+
+mod ddl;
+mod query;
+pub(crate) mod session;
+pub(crate) mod statement;

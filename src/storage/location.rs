@@ -1,0 +1,89 @@
+//! What a table's location and the paths in its log refer to.
+
+use std::path::{Component, PathBuf};
+
+use object_store::path::Path;
+use url::Url;
+
+use crate::error::{Error, ErrorKind, Result};
+
+/// `None` for a plain path, a Windows drive letter included.
+fn as_url(location: &str) -> Option<Url> {
+    let (scheme, rest) = location.split_once(':')?;
+    (scheme.len() > 1 && rest.starts_with('/')).then(|| Url::parse(location).ok())?
+}
+
+fn store_path(encoded: &str) -> Result<Path> {
+    Path::from_url_path(encoded).map_err(|error| Error::wrap(ErrorKind::InvalidInput, error))
+}
+
+/// A table's root as a URL, and as a path in its store.
+pub(super) struct Root {
+    pub url: Url,
+    pub path: Path,
+}
+
+impl Root {
+    pub fn local(location: &str) -> Result<Self> {
+        let invalid = || Error::invalid("the location is not a valid local path");
+        let path = match as_url(location) {
+            Some(url) if url.scheme() == "file" => url.to_file_path().map_err(|()| invalid())?,
+            Some(url) => {
+                return Err(Error::unsupported(format!(
+                    "'{}' locations are not supported; use a local path, or from Rust hand in a \
+                     store with Options::store",
+                    url.scheme()
+                )));
+            }
+            None if location.is_empty() => return Err(invalid()),
+            None => PathBuf::from(location),
+        };
+        let url = Url::from_directory_path(resolve_parents(&std::path::absolute(path)?))
+            .map_err(|()| invalid())?;
+        Ok(Self { path: store_path(url.path())?, url })
+    }
+
+    pub fn in_store(location: &str) -> Result<Self> {
+        let mut url = as_url(location).unwrap_or_else(|| {
+            let mut url = Url::parse("store:///").expect("a valid URL");
+            url.set_path(&location.replace('%', "%25"));
+            url
+        });
+        url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
+        Ok(Self { path: store_path(url.path())?, url })
+    }
+
+    /// The store path of a URI in the log. It may lie outside the table, but not in another store.
+    pub fn locate(&self, uri: &str) -> Result<Path> {
+        let path = match as_url(uri) {
+            Some(url)
+                if (url.scheme(), url.authority()) == (self.url.scheme(), self.url.authority()) =>
+            {
+                store_path(url.path())
+            }
+            Some(_) => {
+                return Err(Error::unsupported(format!("the file '{uri}' is in another store")));
+            }
+            None if uri.starts_with('/') => store_path(uri),
+            None => store_path(uri.trim_start_matches("./"))
+                .map(|relative| self.path.parts().chain(relative.parts()).collect()),
+        };
+        path.map_err(|error| {
+            error.with_kind(ErrorKind::Corrupt).context(format_args!("file '{uri}'"))
+        })
+    }
+}
+
+/// Removes `..` the way the file system would follow it, through symbolic links.
+fn resolve_parents(path: &std::path::Path) -> PathBuf {
+    let mut resolved = PathBuf::new();
+    for component in path.components() {
+        if component == Component::ParentDir {
+            resolved = resolved.canonicalize().unwrap_or(resolved);
+            resolved.pop();
+        } else {
+            resolved.push(component);
+        }
+    }
+    resolved
+}

@@ -1,0 +1,248 @@
+//! A table's files, in an object store or on a local disk.
+//!
+//! Local reads go straight to the file system: they come from the page cache in less time than
+//! `object_store` takes to hand them to another thread.
+
+pub(crate) mod environment;
+#[cfg(feature = "engine")]
+pub(crate) mod footer_cache;
+mod location;
+pub(crate) mod options;
+pub(crate) mod reader;
+pub(crate) mod task;
+pub(crate) mod upload;
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::Read;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::local::LocalFileSystem;
+use object_store::path::Path;
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+
+use self::location::Root;
+use self::options::Options;
+use crate::error::{Error, ErrorKind, Result, optional};
+
+/// Requests in flight at once. A file system also shares one flush among concurrent syncs.
+pub(crate) const CONCURRENT_REQUESTS: usize = 32;
+
+/// Tells one file from a later one of the same name, where the store allows.
+pub(crate) type Stamp = Option<String>;
+
+pub(crate) struct FileInfo {
+    pub size: u64,
+    pub modified_ms: i64,
+    pub stamp: Stamp,
+}
+
+impl From<ObjectMeta> for FileInfo {
+    fn from(meta: ObjectMeta) -> Self {
+        Self {
+            size: meta.size,
+            modified_ms: meta.last_modified.timestamp_millis(),
+            stamp: meta.e_tag,
+        }
+    }
+}
+
+impl FileInfo {
+    fn local(metadata: &fs::Metadata) -> Result<Self> {
+        let modified = chrono::DateTime::<chrono::Utc>::from(metadata.modified()?);
+        let stamp = format!(
+            "{}.{}-{}",
+            modified.timestamp(),
+            modified.timestamp_subsec_nanos(),
+            metadata.len()
+        );
+        Ok(Self {
+            size: metadata.len(),
+            modified_ms: modified.timestamp_millis(),
+            stamp: Some(stamp),
+        })
+    }
+}
+
+pub(crate) struct Storage {
+    /// The location as the user gave it, for messages.
+    pub name: String,
+    pub options: Options,
+    #[cfg(feature = "engine")]
+    pub footers: footer_cache::FooterCache,
+    root: Root,
+    store: Arc<dyn ObjectStore>,
+    local: Option<Arc<LocalFileSystem>>,
+}
+
+impl Storage {
+    pub fn new(location: &str, options: Options) -> Result<Self> {
+        let (root, store, local) = match &options.store {
+            Some(store) => (Root::in_store(location), store.clone(), None),
+            None => {
+                let local = Arc::new(LocalFileSystem::new().with_fsync(options.sync));
+                (Root::local(location), local.clone() as Arc<dyn ObjectStore>, Some(local))
+            }
+        };
+        Ok(Self {
+            name: location.to_owned(),
+            options,
+            #[cfg(feature = "engine")]
+            footers: Default::default(),
+            root: root.map_err(|error| error.in_table(location))?,
+            store,
+            local,
+        })
+    }
+
+    pub fn url(&self) -> &str {
+        self.root.url.as_str()
+    }
+
+    /// The same for every way of naming one table, symbolic links included.
+    #[cfg(feature = "engine")]
+    pub fn identity(&self) -> String {
+        let real =
+            self.on_disk(&self.root.path).ok().flatten().and_then(|path| path.canonicalize().ok());
+        real.map_or_else(|| self.url().to_owned(), |path| path.display().to_string())
+    }
+
+    pub fn now_ms(&self) -> i64 {
+        self.options.environment.now_ms()
+    }
+
+    pub fn unique_id(&self) -> uuid::Uuid {
+        self.options.environment.unique_id()
+    }
+
+    /// The store path of a URI that is absolute or relative to the table.
+    pub fn locate(&self, uri: &str) -> Result<Path> {
+        self.root.locate(uri)
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.local.is_some()
+    }
+
+    fn on_disk(&self, path: &Path) -> Result<Option<PathBuf>> {
+        Ok(self.local.as_ref().map(|local| local.path_to_filesystem(path)).transpose()?)
+    }
+
+    pub async fn info(&self, uri: &str) -> Result<FileInfo> {
+        let path = self.locate(uri)?;
+        match self.on_disk(&path)? {
+            Some(path) => FileInfo::local(&fs::metadata(path)?),
+            None => Ok(self.store.head(&path).await?.into()),
+        }
+    }
+
+    pub async fn read(&self, uri: &str) -> Result<(Bytes, FileInfo)> {
+        let path = self.locate(uri)?;
+        let Some(path) = self.on_disk(&path)? else {
+            let found = self.store.get(&path).await?;
+            let info = found.meta.clone().into();
+            return Ok((found.bytes().await?, info));
+        };
+        let file = fs::File::open(path)?;
+        let info = FileInfo::local(&file.metadata()?)?;
+        let mut bytes = Vec::with_capacity(info.size as usize);
+        file.take(info.size).read_to_end(&mut bytes)?;
+        Ok((bytes.into(), info))
+    }
+
+    /// The files directly in `directory` whose names sort after `after`, in no order. A store
+    /// gives their details for free; a disk does not.
+    pub async fn list(
+        &self,
+        directory: &str,
+        after: &str,
+    ) -> Result<Vec<(String, Option<FileInfo>)>> {
+        let prefix = self.locate(directory)?;
+        let Some(path) = self.on_disk(&prefix)? else {
+            let listing = match after {
+                "" => self.store.list(Some(&prefix)),
+                _ => self.store.list_with_offset(Some(&prefix), &prefix.clone().join(after)),
+            };
+            let depth = prefix.parts().count() + 1;
+            let named = listing.try_filter_map(|meta| async move {
+                let name =
+                    meta.location.filename().filter(|_| meta.location.parts().count() == depth);
+                Ok(name.map(str::to_owned).map(|name| (name, Some(meta.into()))))
+            });
+            return Ok(named.try_collect().await?);
+        };
+        let mut files = Vec::new();
+        for entry in optional(fs::read_dir(path).map_err(Error::from))?.into_iter().flatten() {
+            let name = entry?.file_name().into_string().ok();
+            files.extend(name.filter(|name| name.as_str() > after).map(|name| (name, None)));
+        }
+        Ok(files)
+    }
+
+    /// Stores a file whole, or fails with [`ErrorKind::AlreadyExists`].
+    pub async fn put_if_absent(&self, uri: &str, bytes: Bytes) -> Result<Stamp> {
+        let stored =
+            self.store.put_opts(&self.locate(uri)?, bytes.into(), PutMode::Create.into()).await?;
+        Ok(if self.local.is_some() { self.info(uri).await?.stamp } else { stored.e_tag })
+    }
+
+    /// Stores a file whole, replacing any of that name.
+    pub async fn put(&self, uri: &str, bytes: Bytes) -> Result<()> {
+        self.store.put(&self.locate(uri)?, bytes.into()).await?;
+        Ok(())
+    }
+
+    /// Deletes files that no commit refers to. One that stays behind only wastes space.
+    pub async fn discard(&self, uris: Vec<String>) {
+        let delete = |uri: String| async move {
+            let deleted = async { Ok(self.store.delete(&self.locate(&uri)?).await?) };
+            if let Err(error) = optional(deleted.await) {
+                tracing::debug!(uri, %error, "could not delete an unused file");
+            }
+        };
+        stream::iter(uris).for_each_concurrent(CONCURRENT_REQUESTS, delete).await;
+    }
+
+    /// Makes the names of these files durable, by syncing each directory from theirs up to the
+    /// table's root. Another writer may have created one of them and not synced it yet.
+    pub async fn sync_names<'a>(&self, uris: impl Iterator<Item = &'a str>) -> Result<()> {
+        let Some(root) = self.synced_root()? else { return Ok(()) };
+        let mut directories = BTreeSet::new();
+        for uri in uris {
+            let file = self.on_disk(&self.locate(uri)?)?.unwrap_or_default();
+            directories.extend(
+                file.ancestors().skip(1).take_while(|d| d.starts_with(&root)).map(PathBuf::from),
+            );
+        }
+        let syncs =
+            stream::iter(directories).map(|path| task::blocking(move || sync_directory(&path)));
+        syncs.buffer_unordered(CONCURRENT_REQUESTS).try_collect().await
+    }
+
+    /// Makes the name of a new table's directory durable.
+    pub async fn sync_root(&self) -> Result<()> {
+        let Some(root) = self.synced_root()? else { return Ok(()) };
+        task::blocking(move || {
+            fs::create_dir_all(&root)?;
+            // A directory that we may not open is not one that we created.
+            let mut openable = root.ancestors().take_while(|path| fs::File::open(path).is_ok());
+            openable.try_for_each(sync_directory)
+        })
+        .await
+    }
+
+    fn synced_root(&self) -> Result<Option<PathBuf>> {
+        Ok(self.on_disk(&self.root.path)?.filter(|_| self.options.sync && cfg!(unix)))
+    }
+}
+
+fn sync_directory(path: &std::path::Path) -> Result<()> {
+    match fs::File::open(path).and_then(|directory| directory.sync_all()) {
+        // Some file systems have no such thing as syncing a directory.
+        Err(error) if error.kind() == std::io::ErrorKind::InvalidInput => Ok(()),
+        synced => synced.map_err(|error| Error::wrap(ErrorKind::Io, error).context(path.display())),
+    }
+}

@@ -1,0 +1,213 @@
+//! The handle that users hold.
+
+use std::fmt;
+use std::future::IntoFuture;
+use std::path::Path;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+
+use crate::commit::transaction::Transaction;
+use crate::error::{Error, Result};
+use crate::format::Version;
+use crate::format::action::DataFile;
+use crate::format::evolution::{self, NewColumns};
+use crate::format::features::Change;
+use crate::format::schema::Schema;
+use crate::log::history::{HistoryEntry, history};
+use crate::log::snapshot::Snapshot;
+use crate::log::{AsOf, Log};
+use crate::ops::write::{SaveMode, Write};
+use crate::storage::Storage;
+use crate::storage::options::Options;
+use crate::write::source::Source;
+use crate::write::{FileLimits, write_files};
+#[cfg(feature = "engine")]
+use crate::{engine::provider::Provider, ops::merge::Merge, ops::read::Read};
+
+/// A Delta table. Every operation starts from the latest version, whoever committed it.
+///
+/// Clones share one cache, so a handle that is kept catches up by reading only the newer commits.
+/// Its methods need a Tokio runtime.
+#[derive(Clone)]
+pub struct Table {
+    log: Arc<Log>,
+}
+
+impl Table {
+    /// A handle on a location, where the first write may create the table. Nothing is read yet.
+    pub fn at(location: impl AsRef<Path>, options: Options) -> Result<Self> {
+        let location = location.as_ref();
+        let location = location
+            .to_str()
+            .ok_or_else(|| Error::invalid(format!("the location {location:?} is not UTF-8")))?;
+        Ok(Self { log: Arc::new(Log::new(Storage::new(location, options)?)) })
+    }
+
+    /// Opens an existing table, by path or `file://` URL.
+    pub async fn open(location: impl AsRef<Path>) -> Result<Self> {
+        let table = Self::at(location, Options::default())?;
+        table.snapshot().await?;
+        Ok(table)
+    }
+
+    /// Creates an empty table. `schema` is a [`Schema`] or an Arrow schema.
+    pub fn create(
+        location: impl AsRef<Path>,
+        schema: impl TryInto<Schema, Error: Into<Error>>,
+    ) -> Create {
+        let schema = schema.try_into().map_err(Into::into);
+        Create {
+            location: location.as_ref().to_owned(),
+            schema,
+            options: Options::default(),
+            steps: Vec::new(),
+        }
+    }
+
+    /// Whether there is a table at this location.
+    pub async fn exists(&self) -> Result<bool> {
+        Ok(self.log.named(self.log.latest_if_exists().await)?.is_some())
+    }
+
+    /// The latest version.
+    pub async fn snapshot(&self) -> Result<Snapshot> {
+        self.snapshot_as_of(AsOf::Latest).await
+    }
+
+    /// Time travel.
+    pub async fn snapshot_as_of(&self, as_of: AsOf) -> Result<Snapshot> {
+        self.log.named(self.log.snapshot(as_of).await)
+    }
+
+    /// The commits that the log still holds, newest first.
+    pub async fn history(&self, limit: Option<usize>) -> Result<Vec<HistoryEntry>> {
+        self.log.named(history(&self.snapshot().await?, limit).await)
+    }
+
+    /// Writes a checkpoint of the latest version, and gives that version. Commits write
+    /// checkpoints on their own as well.
+    pub async fn checkpoint(&self) -> Result<Version> {
+        self.log.named(self.log.checkpoint().await)
+    }
+
+    /// Writes rows. The default [`SaveMode`] creates the table, and fails if it exists.
+    pub fn write(&self, rows: impl Into<Source>) -> Write {
+        Write::new(self.log.clone(), rows.into())
+    }
+
+    /// Adds rows, creating the table if need be.
+    pub fn append(&self, rows: impl Into<Source>) -> Write {
+        self.write(rows).mode(SaveMode::Append)
+    }
+
+    /// Replaces the table's rows, creating the table if need be.
+    pub fn overwrite(&self, rows: impl Into<Source>) -> Write {
+        self.write(rows).mode(SaveMode::Overwrite)
+    }
+
+    /// Starts a transaction to add and remove files by hand.
+    pub async fn transaction(&self) -> Result<Transaction> {
+        self.log.named(Transaction::begin(self.log.clone()).await)
+    }
+
+    /// Writes rows as data files of this table without committing them, so that many workers can
+    /// write and one [`Transaction`] can add all their files.
+    pub async fn write_files(&self, rows: impl Into<Source>) -> Result<Vec<Arc<DataFile>>> {
+        let (source, snapshot) = (rows.into(), self.snapshot().await?);
+        let write = async {
+            snapshot.definition().check_write(Change::Append)?;
+            evolution::accept(snapshot.schema(), &source.schema.clone()?, NewColumns::Refuse)?;
+            write_files(&self.log.storage, snapshot.definition(), source, FileLimits::default())
+                .await
+        };
+        Ok(self.log.named(write.await)?.files)
+    }
+
+    /// A write of no rows, which creates the table.
+    pub(crate) fn define(&self, schema: Result<Schema>) -> Write {
+        self.write(Source { schema, ..Source::from(Vec::new()) }).operation("CREATE TABLE")
+    }
+}
+
+#[cfg(feature = "engine")]
+impl Table {
+    /// Reads rows.
+    pub fn read(&self) -> Read {
+        Read::new(self.log.clone())
+    }
+
+    /// Updates and inserts rows by key.
+    pub fn merge(&self, source: impl Into<Source>) -> Merge {
+        Merge::new(self.log.clone(), source.into())
+    }
+
+    /// The latest version, to register with your own DataFusion session.
+    pub async fn provider(&self) -> Result<Arc<Provider>> {
+        Ok(Arc::new(Provider::new(self.snapshot().await?)))
+    }
+
+    pub(crate) fn log(&self) -> &Arc<Log> {
+        &self.log
+    }
+}
+
+impl fmt::Debug for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Table").field(&self.log.storage.name).finish()
+    }
+}
+
+/// Creates an empty table. Made by [`Table::create`].
+#[must_use = "the table is not created until this is awaited"]
+pub struct Create {
+    location: std::path::PathBuf,
+    schema: Result<Schema>,
+    options: Options,
+    steps: Vec<Box<dyn FnOnce(Write) -> Write + Send>>,
+}
+
+impl Create {
+    fn then(mut self, step: impl FnOnce(Write) -> Write + Send + 'static) -> Self {
+        self.steps.push(Box::new(step));
+        self
+    }
+
+    /// The settings of the handle.
+    pub fn options(self, options: Options) -> Self {
+        Self { options, ..self }
+    }
+
+    /// The partition columns.
+    pub fn partition_by(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let columns: Vec<String> = columns.into_iter().map(Into::into).collect();
+        self.then(|write| write.partition_by(columns))
+    }
+
+    /// Sets a table property.
+    pub fn property(self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        let (key, value) = (key.into(), value.into());
+        self.then(|write| write.property(key, value))
+    }
+
+    /// Opens the table, whatever its schema, if it exists.
+    pub fn if_not_exists(self) -> Self {
+        self.then(|write| write.mode(SaveMode::Ignore))
+    }
+}
+
+impl IntoFuture for Create {
+    type Output = Result<Table>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            let table = Table::at(self.location, self.options)?;
+            self.steps
+                .into_iter()
+                .fold(table.define(self.schema), |write, step| step(write))
+                .await?;
+            Ok(table)
+        })
+    }
+}

@@ -1,0 +1,185 @@
+//! Encodes one row group, choosing each column chunk's encoding from its values.
+//!
+//! Numbers and strings have encoders of their own here, since `parquet` fixes a column's encoding
+//! before it has seen any value. Booleans, wide decimals and nested columns go through `parquet`.
+
+mod bit_pack;
+mod chunk;
+mod delta;
+mod hybrid;
+mod numbers;
+mod strings;
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::compute::cast;
+use arrow::datatypes::{FieldRef, Schema as ArrowSchema};
+use parquet::arrow::ArrowSchemaConverter;
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::basic::Compression;
+use parquet::file::properties::{WriterProperties, WriterPropertiesPtr};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::SchemaDescriptor;
+
+use self::chunk::{Chunk, EncodedChunk, PAGE_ROWS};
+use crate::error::Result;
+use crate::format::definition::Definition;
+use crate::format::schema::DataType;
+
+enum Method {
+    Numbers,
+    Strings,
+    Library,
+}
+
+struct Column {
+    /// The position in a batch, which may also hold partition columns.
+    position: usize,
+    field: FieldRef,
+    method: Method,
+    leaves: std::ops::Range<usize>,
+}
+
+pub(super) struct RowGroupEncoder {
+    schema: SchemaDescriptor,
+    properties: WriterPropertiesPtr,
+    columns: Vec<Column>,
+    library: ArrowRowGroupWriterFactory,
+    allow_delta: bool,
+}
+
+enum Leaf {
+    Own(EncodedChunk),
+    Library(ArrowColumnChunk),
+}
+
+pub(super) struct EncodedRowGroup {
+    pub rows: u64,
+    leaves: Vec<Leaf>,
+}
+
+impl RowGroupEncoder {
+    pub fn new(definition: &Definition) -> Result<Self> {
+        let properties = WriterProperties::builder()
+            .set_created_by(concat!("lakebed version ", env!("CARGO_PKG_VERSION")).into())
+            .set_compression(Compression::SNAPPY)
+            .set_data_page_row_count_limit(PAGE_ROWS)
+            .set_dictionary_page_size_limit(256 << 10);
+        let properties = Arc::new(properties.build());
+        let arrow_schema = definition.data_schema.to_arrow();
+        let schema = ArrowSchemaConverter::new().convert(&arrow_schema)?;
+
+        let stored = definition.schema.fields.iter().enumerate();
+        let stored = stored.filter(|(_, field)| definition.partition_index(&field.name).is_none());
+        let (mut columns, mut leaf) = (Vec::new(), 0);
+        for (root, ((position, field), arrow_field)) in
+            stored.zip(arrow_schema.fields()).enumerate()
+        {
+            let method = match &field.data_type {
+                DataType::String | DataType::Binary => Method::Strings,
+                DataType::Decimal { precision: 19.., .. } => Method::Library,
+                other if other.is_number() || other.is_temporal() => Method::Numbers,
+                _ => Method::Library,
+            };
+            let first = leaf;
+            while leaf < schema.num_columns() && schema.get_column_root_idx(leaf) == root {
+                leaf += 1;
+            }
+            columns.push(Column {
+                position,
+                field: arrow_field.clone(),
+                method,
+                leaves: first..leaf,
+            });
+        }
+
+        let for_library = columns.iter().filter(|column| matches!(column.method, Method::Library));
+        let for_library =
+            ArrowSchema::new(for_library.map(|column| column.field.clone()).collect::<Vec<_>>());
+        let root = ArrowSchemaConverter::new().convert(&for_library)?.root_schema_ptr();
+        let unused_file = SerializedFileWriter::new(std::io::sink(), root, properties.clone())?;
+        let library = ArrowRowGroupWriterFactory::try_new(&unused_file, Arc::new(for_library))?;
+        Ok(Self {
+            schema,
+            properties,
+            columns,
+            library,
+            allow_delta: !definition.properties.plain_encodings,
+        })
+    }
+
+    pub fn schema(&self) -> &SchemaDescriptor {
+        &self.schema
+    }
+
+    pub fn new_file(&self) -> Result<SerializedFileWriter<Vec<u8>>> {
+        Ok(SerializedFileWriter::new(
+            Vec::new(),
+            self.schema.root_schema_ptr(),
+            self.properties.clone(),
+        )?)
+    }
+
+    /// Encodes conformed batches, which must hold some rows.
+    pub fn encode(&self, batches: Vec<RecordBatch>) -> Result<EncodedRowGroup> {
+        let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
+        let mut by_column = vec![Vec::with_capacity(batches.len()); batches[0].num_columns()];
+        for batch in batches {
+            by_column
+                .iter_mut()
+                .zip(batch.into_parts().1)
+                .for_each(|(arrays, array)| arrays.push(array));
+        }
+        let mut writers = self.library.create_column_writers(0)?.into_iter();
+        let (mut leaves, mut scratch) = (Vec::with_capacity(self.schema.num_columns()), Vec::new());
+        for column in &self.columns {
+            // Taken, so that each column's memory is free once it is encoded.
+            let arrays: Vec<ArrayRef> = std::mem::take(&mut by_column[column.position]);
+            let chunk = || Chunk::new(self.schema.column(column.leaves.start), &arrays);
+            match column.method {
+                Method::Numbers => leaves.push(Leaf::Own(numbers::encode(
+                    chunk(),
+                    &arrays,
+                    self.allow_delta,
+                    &mut scratch,
+                )?)),
+                Method::Strings => leaves.push(Leaf::Own(strings::encode(chunk(), &arrays)?)),
+                Method::Library => {
+                    let mut writers: Vec<_> = writers.by_ref().take(column.leaves.len()).collect();
+                    for array in &arrays {
+                        let array = cast(array, column.field.data_type())?;
+                        for (writer, leaf) in
+                            writers.iter_mut().zip(compute_leaves(&column.field, &array)?)
+                        {
+                            writer.write(&leaf)?;
+                        }
+                    }
+                    for writer in writers {
+                        leaves.push(Leaf::Library(writer.close()?));
+                    }
+                }
+            }
+        }
+        Ok(EncodedRowGroup { rows: rows as u64, leaves })
+    }
+}
+
+impl EncodedRowGroup {
+    pub fn append_to(self, file: &mut SerializedFileWriter<Vec<u8>>) -> Result<()> {
+        let size = |leaf: &Leaf| match leaf {
+            Leaf::Own(chunk) => chunk.bytes.len(),
+            Leaf::Library(chunk) => chunk.close().bytes_written as usize,
+        };
+        file.inner_mut().reserve(self.leaves.iter().map(size).sum::<usize>() + (16 << 10));
+        let mut group = file.next_row_group()?;
+        for leaf in self.leaves {
+            match leaf {
+                Leaf::Own(chunk) => group.append_column(&chunk.bytes, chunk.close)?,
+                Leaf::Library(chunk) => chunk.append_to_row_group(&mut group)?,
+            }
+        }
+        group.close()?;
+        Ok(())
+    }
+}

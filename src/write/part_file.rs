@@ -1,0 +1,104 @@
+//! One partition's files, each filled with encoded row groups until it reaches its limit.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use parquet::file::writer::SerializedFileWriter;
+
+use super::encode::{EncodedRowGroup, RowGroupEncoder};
+use super::file_stats::StatsColumns;
+use crate::error::Result;
+use crate::format::action::{DataFile, TextMap};
+use crate::format::partition::encode_path;
+use crate::storage::Storage;
+use crate::storage::upload::Upload;
+
+/// Less than this waits for the footer, so that a small file takes one write.
+const MIN_WRITE_BYTES: usize = 256 << 10;
+
+/// What all the files of one write have in common.
+pub(super) struct Target {
+    pub storage: Arc<Storage>,
+    pub encoder: RowGroupEncoder,
+    pub stats: StatsColumns,
+    pub max_rows: u64,
+    pub target_bytes: u64,
+    /// The URI of every file that was started, to delete if the write fails.
+    pub started: Mutex<Vec<String>>,
+}
+
+struct OpenFile {
+    uri: String,
+    writer: SerializedFileWriter<Vec<u8>>,
+    upload: Upload,
+    rows: u64,
+}
+
+pub(super) struct PartitionFiles {
+    values: TextMap,
+    directory: String,
+    open: Option<Box<OpenFile>>,
+    pub finished: Vec<Arc<DataFile>>,
+}
+
+impl PartitionFiles {
+    pub fn new(values: TextMap, directory: String) -> Self {
+        Self { values, directory, open: None, finished: Vec::new() }
+    }
+
+    pub async fn append(
+        &mut self,
+        group: EncodedRowGroup,
+        last: bool,
+        target: &Target,
+    ) -> Result<()> {
+        if self.open.as_ref().is_some_and(|file| file.rows + group.rows > target.max_rows) {
+            self.close(target).await?;
+        }
+        let file = match self.open.take() {
+            Some(file) => file,
+            None => self.start(target)?,
+        };
+        let file = self.open.insert(file);
+        file.rows += group.rows;
+        group.append_to(&mut file.writer)?;
+        if last
+            || file.rows >= target.max_rows
+            || file.writer.bytes_written() as u64 >= target.target_bytes
+        {
+            return self.close(target).await;
+        }
+        if file.writer.inner().len() >= MIN_WRITE_BYTES {
+            file.upload.write(std::mem::take(file.writer.inner_mut())).await?;
+        }
+        Ok(())
+    }
+
+    fn start(&self, target: &Target) -> Result<Box<OpenFile>> {
+        let uri =
+            encode_path(&format!("{}part-{}.parquet", self.directory, target.storage.unique_id()));
+        target.started.lock().push(uri.clone());
+        Ok(Box::new(OpenFile {
+            writer: target.encoder.new_file()?,
+            upload: target.storage.upload(&uri)?,
+            uri,
+            rows: 0,
+        }))
+    }
+
+    pub async fn close(&mut self, target: &Target) -> Result<()> {
+        let Some(mut file) = self.open.take() else { return Ok(()) };
+        let stats = target.stats.json(&file.writer.finish()?);
+        let OpenFile { uri, mut writer, upload, .. } = *file;
+        let (size, rest) = (writer.bytes_written() as u64, std::mem::take(writer.inner_mut()));
+        drop(writer);
+        upload.finish(rest).await?;
+        self.finished.push(Arc::new(DataFile {
+            partition_values: self.values.clone(),
+            modification_time: target.storage.now_ms(),
+            stats: Some(stats),
+            ..DataFile::new(uri, size)
+        }));
+        Ok(())
+    }
+}

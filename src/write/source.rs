@@ -1,0 +1,85 @@
+//! The rows that a write takes in.
+
+use std::fmt;
+
+use arrow::array::{RecordBatch, RecordBatchReader};
+use arrow::datatypes::SchemaRef;
+use futures::stream::{self, BoxStream};
+use futures::{Stream, StreamExt, TryStreamExt};
+
+use crate::error::{Error, Result};
+use crate::format::cast::Strings;
+use crate::format::schema::Schema;
+use crate::storage::task;
+
+/// A stream of Arrow batches to write. It is read once.
+///
+/// A `RecordBatch` or a `Vec` of them converts into one.
+pub struct Source {
+    pub(crate) schema: Result<Schema>,
+    pub(crate) batches: BoxStream<'static, Result<RecordBatch>>,
+    pub(crate) strings: Strings,
+    pub(crate) rows: Option<u64>,
+}
+
+impl Source {
+    /// Takes batches from an asynchronous stream.
+    pub fn from_stream<E: Into<Error>>(
+        schema: SchemaRef,
+        batches: impl Stream<Item = Result<RecordBatch, E>> + Send + 'static,
+    ) -> Self {
+        Self {
+            schema: Schema::from_arrow(&schema),
+            batches: batches.map(|b| b.map_err(Into::into)).boxed(),
+            strings: Strings::Keep,
+            rows: None,
+        }
+    }
+
+    /// Takes batches from a reader, which runs on a thread of its own and may block.
+    pub fn from_reader(reader: impl RecordBatchReader + Send + 'static) -> Self {
+        let schema = reader.schema();
+        let batches =
+            stream::once(
+                async move { task::iterate(2, move || Ok(reader.map(|batch| Ok(batch?)))) },
+            );
+        Self::from_stream(schema, batches.flatten())
+    }
+
+    pub(crate) fn new(schema: Schema, batches: BoxStream<'static, Result<RecordBatch>>) -> Self {
+        Self { schema: Ok(schema), batches, strings: Strings::Keep, rows: None }
+    }
+
+    /// The number of rows, if it is known before they are read.
+    pub fn row_count(&self) -> Option<u64> {
+        self.rows
+    }
+
+    /// Calls `observe` with each batch's row count as it is taken, to show progress.
+    pub fn on_rows(self, observe: impl Fn(usize) + Send + 'static) -> Self {
+        Self {
+            batches: self.batches.inspect_ok(move |batch| observe(batch.num_rows())).boxed(),
+            ..self
+        }
+    }
+}
+
+impl From<Vec<RecordBatch>> for Source {
+    fn from(batches: Vec<RecordBatch>) -> Self {
+        let schema =
+            batches.first().map_or_else(|| Schema::default().to_arrow(), RecordBatch::schema);
+        Self::from_stream(schema, stream::iter(batches).map(Ok::<_, Error>))
+    }
+}
+
+impl From<RecordBatch> for Source {
+    fn from(batch: RecordBatch) -> Self {
+        vec![batch].into()
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Source").field("schema", &self.schema).finish_non_exhaustive()
+    }
+}
