@@ -11,6 +11,8 @@ use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Between, BinaryExpr, Cast, Expr, Like, Operator, TryCast};
 use datafusion::physical_expr::PhysicalExpr;
+use datafusion::sql::unparser::Unparser;
+use datafusion::sql::unparser::dialect::CustomDialectBuilder;
 
 use super::file_scan::engine_schema;
 use crate::error::Result;
@@ -224,7 +226,8 @@ fn text(expr: &Expr) -> Option<&str> {
 
 fn describe(expr: &Expr) -> String {
     let expr = unnormalize_col(expr.clone());
-    match datafusion::sql::unparser::expr_to_sql(&expr) {
+    let dialect = CustomDialectBuilder::new().with_identifier_quote_style('`').build();
+    match Unparser::new(&dialect).with_pretty(true).expr_to_sql(&expr) {
         Ok(sql) => sql.to_string(),
         Err(_) => expr.human_display().to_string(),
     }

@@ -1,11 +1,13 @@
 //! DataFusion: the table provider, the one place where rows are read, and sessions.
 
 pub(crate) mod batches;
+mod coercion;
 pub(crate) mod dialect;
 mod file_names;
 mod file_reader;
 pub(crate) mod file_scan;
 mod filters;
+pub(crate) mod literals;
 pub(crate) mod names;
 pub(crate) mod provider;
 pub(crate) mod session;

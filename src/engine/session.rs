@@ -10,9 +10,11 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, TypePlanner};
 use datafusion::logical_expr::{ExprSchemable, cast};
+use datafusion::optimizer::Analyzer;
 use datafusion::prelude::SessionConfig;
 use datafusion::sql::sqlparser::ast::{BinaryOperator, DataType as SqlType};
 
+use super::coercion::SparkCoercion;
 use super::dialect::delta_type;
 use crate::error::Result;
 
@@ -51,6 +53,8 @@ fn builder() -> SessionStateBuilder {
         .with_config(config)
         .with_default_features()
         .with_type_planner(Arc::new(Spark));
+    let rules = [Arc::new(SparkCoercion) as _].into_iter().chain(Analyzer::new().rules);
+    builder = builder.with_analyzer_rules(rules.collect());
     builder.expr_planners().get_or_insert_default().insert(0, Arc::new(Spark));
     builder
 }

@@ -251,6 +251,10 @@ fn convert_primitive(array: &ArrayRef, to: &DataType, name: &str, strings: Strin
             let row = text::lost_rows(&strings, &parsed).next();
             (parsed, row)
         }
+        // In SQL a number with a point is a decimal, and means the nearest float just as text does.
+        (DataType::Decimal { .. }, _) if strings == Strings::Convert && to.is_float() => {
+            return convert_primitive(&cast(array, &ArrowType::Utf8)?, to, name, strings);
+        }
         _ if convertible(&from, to) => cast_and_back(array, &target)?,
         _ => return Err(type_mismatch(name, &from, to).into()),
     };

@@ -14,7 +14,7 @@ use super::names;
 use crate::engine::batches::Batches;
 use crate::engine::names::Spellings;
 use crate::engine::provider::Provider;
-use crate::engine::{dialect, session};
+use crate::engine::{dialect, literals, session};
 use crate::error::Result;
 use crate::log::snapshot::Snapshot;
 use crate::log::{AsOf, Log};
@@ -133,6 +133,7 @@ fn parse_condition(
     let mut spellings = Spellings::default();
     spellings.learn(snapshot.schema());
     let tokens = spellings.apply(&dialect::tokenize(sql)?, |_| false);
-    let expr = dialect::parse(&tokens, |parser| Ok(parser.parse_expr()?))?;
+    let mut expr = dialect::parse(&tokens, |parser| Ok(parser.parse_expr()?))?;
+    literals::give_types(&mut expr);
     Ok(state.create_logical_expr_from_sql_expr(ExprWithAlias { expr, alias: None }, schema)?)
 }

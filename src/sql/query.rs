@@ -24,6 +24,7 @@ use datafusion::sql::sqlparser::tokenizer::Span;
 use super::session::Session;
 use super::statement::{Command, PATH_PREFIX, Statement, table_path};
 use crate::engine::batches::Batches;
+use crate::engine::literals;
 use crate::engine::names::Spellings;
 use crate::engine::provider::Provider;
 use crate::engine::session::{self, CATALOG};
@@ -129,6 +130,7 @@ pub(super) async fn run(
         references.iter().any(|reference| reference.span == token.span)
     });
     let mut query = parse(&tokens)?;
+    literals::give_types(&mut query);
     let tables = MemorySchemaProvider::new();
     for (reference, snapshot) in self::references(&mut query)?.into_iter().zip(resolved) {
         if !tables.table_exist(&reference.key) {

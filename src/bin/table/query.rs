@@ -56,7 +56,10 @@ pub async fn sql(options: Options, args: SqlArgs, out: &mut Output) -> Result<()
             // The statements that follow may have changes to make, whether or not anyone is reading.
             Err(error) if is_closed_pipe(&error) => {}
             Err(error) if statements.len() > 1 => {
-                return Err(Error::new(error.kind(), format!("line {}: {error}", statement.line())));
+                return Err(Error::new(
+                    error.kind(),
+                    format!("line {}: {error}", statement.line()),
+                ));
             }
             done => done?,
         }

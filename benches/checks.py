@@ -1,0 +1,26 @@
+"""Fingerprints rows with DuckDB, to check what each contender wrote: `checks.py KIND ARGUMENT`.
+
+KIND is `delta` or `ducklake`, with a table's path, or `rows` or `value`, with a query.
+"""
+
+import json
+import sys
+
+from peers import attach_ducklake, duckdb_with
+
+
+def main() -> None:
+    kind, argument = sys.argv[1:]
+    connection = duckdb_with("ducklake" if kind == "ducklake" else "delta")
+    if kind == "value":
+        print(json.dumps(connection.execute(argument).fetchone()[0]))
+        return
+    if kind == "ducklake":
+        attach_ducklake(connection, argument)
+    rows = {"delta": f"delta_scan('{argument}')", "ducklake": "lake.t", "rows": f"({argument})"}[kind]
+    columns = ", ".join(sorted(connection.sql(f"FROM {rows}").columns))
+    print(json.dumps(connection.execute(f"SELECT count(*), sum(hash({columns})) FROM {rows}").fetchone()))
+
+
+if __name__ == "__main__":
+    main()

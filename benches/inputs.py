@@ -1,0 +1,94 @@
+"""Makes the benchmark's input files, once: `inputs.py DIRECTORY SCALE`."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import deltalake
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+MANY_FILES = 200_000
+ROWS_PER_FILE = 100
+FILES_PER_DAY = 200
+# The one file of the many that exists. The others are only entries in the log.
+WANTED_FILE = 123_456
+
+# Wide rows, long strings, NULLs and skew: nothing like TPC-H.
+EVENTS = """
+SELECT i AS id, md5(i::VARCHAR) AS session,
+       TIMESTAMPTZ '2026-01-01 00:00:00+00' + to_microseconds(i * 7001 + (hash(i) % 5000)::BIGINT) AS seen,
+       'tenant-' || floor(pow((hash(i, 1) % 10000) / 10000, 4) * 200)::INT AS tenant,
+       'https://example.com/' || (hash(i, 2) % 50000) || '/' || repeat('page/', (i % 20)::INT) AS url,
+       CASE WHEN hash(i, 3) % 4 > 0 THEN (hash(i, 4) % 1000000) / 997 END AS latency,
+       hash(i, 5) % 3 = 0 AS cached, {{'x': (hash(i, 6) % 1920)::INT, 'y': (hash(i, 7) % 1080)::INT}} AS click,
+       [(i % 7)::INT, (i % 11)::INT] AS tags, {counters}
+FROM range({rows}) AS numbers(i)
+"""
+
+
+def tabular_files(directory: Path, scale: float) -> None:
+    generator = Path(sys.executable).with_name("tpchgen-cli")
+    subprocess.run(
+        [generator, "parquet", "-s", str(scale), "--tables=lineitem", "--output-dir", directory],
+        check=True,
+    )
+    lineitem = f"'{directory}/lineitem.parquet'"
+    counters = ", ".join(f"(hash(i, {10 + n}) % {4 ** (n + 1)})::BIGINT AS c{n}" for n in range(20))
+    queries = {
+        "monthly": f"SELECT *, (year(l_shipdate) * 100 + month(l_shipdate))::INT AS l_month FROM {lineitem}",
+        "changes": f"""SELECT * REPLACE ((l_quantity + 1)::DECIMAL(15, 2) AS l_quantity) FROM {lineitem}
+                       WHERE hash(l_orderkey, l_linenumber) % 100 = 0""",
+        "events": EVENTS.format(rows=int(2_000_000 * scale), counters=counters),
+    }
+    for name, query in queries.items():
+        duckdb.execute(f"COPY ({query}) TO '{directory}/{name}.parquet'")
+
+
+def many_files_table(table: Path) -> None:
+    """A partitioned table of many files, with a checkpoint by delta-rs."""
+    schema = pa.schema([("id", pa.int64()), ("amount", pa.int64()), ("name", pa.string())])
+    deltalake.DeltaTable.create(table, schema.append(pa.field("day", pa.int32())), partition_by=["day"])
+    with (table / "_delta_log" / f"{1:020}.json").open("w") as log:
+        for number in range(MANY_FILES):
+            first, day = number * ROWS_PER_FILE, number // FILES_PER_DAY
+            ids = range(first, first + ROWS_PER_FILE)
+            path, size = f"day={day}/part-{number * 0x9E3779B97F4A7C15 % 2**64:032x}.parquet", 2000
+            if number == WANTED_FILE:
+                (table / path).parent.mkdir()
+                columns = [list(ids), [i % 1000 for i in ids], [f"name {i}" for i in ids]]
+                pq.write_table(pa.table(columns, schema), table / path)
+                size = (table / path).stat().st_size
+            stats = {
+                "numRecords": ROWS_PER_FILE,
+                "minValues": {"id": ids[0], "amount": 0, "name": f"name {ids[0]}"},
+                "maxValues": {"id": ids[-1], "amount": 999, "name": f"name {ids[-1]}"},
+                "nullCount": {"id": 0, "amount": 0, "name": 0},
+            }
+            add = {
+                "path": path,
+                "partitionValues": {"day": str(day)},
+                "size": size,
+                "modificationTime": 1_700_000_000_000 + number,
+                "dataChange": True,
+                "stats": json.dumps(stats, separators=(",", ":")),
+            }
+            print(json.dumps({"add": add}), file=log)
+    deltalake.DeltaTable(table).create_checkpoint()
+
+
+def main() -> None:
+    directory = Path(sys.argv[1])
+    unfinished = directory.with_name("unfinished")
+    shutil.rmtree(unfinished, ignore_errors=True)
+    unfinished.mkdir(parents=True)
+    tabular_files(unfinished, float(sys.argv[2]))
+    many_files_table(unfinished / "many-files")
+    unfinished.rename(directory)
+
+
+if __name__ == "__main__":
+    main()

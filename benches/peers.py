@@ -1,0 +1,156 @@
+"""The peers' side of each workload: `peers.py PEER WORKLOAD ARGUMENT...`.
+
+Prints one JSON object: the seconds that the workload took, and its answer. Starting Python,
+importing the peer and starting its session are not timed.
+"""
+
+import json
+import os
+import sys
+import time
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+
+def duckdb_with(extension: str) -> Any:
+    """A DuckDB connection with an extension from its PyPI package, so nothing is downloaded."""
+    import duckdb
+
+    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+    package = Path(str(resources.files(f"duckdb_extension_{extension}")))
+    connection.execute(f"LOAD '{next(package.rglob('*.duckdb_extension'))}'")
+    connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+def attach_ducklake(connection: Any, path: str) -> None:
+    Path(path).mkdir(exist_ok=True)
+    connection.execute(f"ATTACH 'ducklake:{path}/catalog' AS lake (DATA_PATH '{path}/data')")
+
+
+class DeltaRs:
+    def __init__(self) -> None:
+        import deltalake
+        import pyarrow.dataset
+
+        self.delta, self.arrow = deltalake, pyarrow
+
+    def load(self, table: str, source: str, *partition_by: str) -> None:
+        rows = self.arrow.dataset.dataset(source).scanner().to_reader()
+        self.delta.write_deltalake(table, rows, partition_by=list(partition_by) or None)
+
+    def commits(self, path: str, count: str) -> None:
+        table: Any = path
+        for number in range(int(count)):
+            row = self.arrow.table({"id": [number], "note": [f"row {number}"]})
+            self.delta.write_deltalake(table, row, mode="append")
+            if number == 0:
+                table = self.delta.DeltaTable(path)
+
+    def queries(self, path: str, column: str, *conditions: str) -> int:
+        engine = self.delta.QueryBuilder().register("t", self.delta.DeltaTable(path))
+        results = (engine.execute(f"SELECT * FROM t WHERE {c}").read_all() for c in conditions)
+        return sum(sum(self.arrow.table(rows)[column].to_pylist()) for rows in results)
+
+    def upsert(self, path: str, source: str, *keys: str) -> None:
+        on = " AND ".join(f"t.{key} = s.{key}" for key in keys)
+        rows = self.arrow.dataset.dataset(source).to_table()
+        merge = self.delta.DeltaTable(path).merge(rows, on, source_alias="s", target_alias="t")
+        merge.when_matched_update_all().when_not_matched_insert_all().execute()
+
+
+class Polars:
+    def __init__(self) -> None:
+        import deltalake  # noqa: F401 (Polars would import it on the clock)
+        import polars
+
+        self.polars = polars
+
+    def load(self, table: str, source: str, *partition_by: str) -> None:
+        options = {"partition_by": list(partition_by)} if partition_by else None
+        self.polars.scan_parquet(source).sink_delta(table, delta_write_options=options)
+
+    def queries(self, path: str, column: str, *conditions: str) -> int:
+        table = self.polars.scan_delta(path)
+        results = (table.filter(self.polars.sql_expr(c)).collect() for c in conditions)
+        return sum(int(rows[column].sum()) for rows in results)
+
+
+class DuckDb:
+    """DuckDB reading Delta tables."""
+
+    extension = "delta"
+
+    def __init__(self) -> None:
+        import pyarrow  # noqa: F401 (DuckDB would import it on the clock)
+
+        self.connection = duckdb_with(self.extension)
+
+    def attach(self, path: str) -> str:
+        self.connection.execute(f"ATTACH '{path}' AS t (TYPE delta, PIN_SNAPSHOT true)")
+        return "t"
+
+    def queries(self, path: str, column: str, *conditions: str) -> int:
+        table = self.attach(path)
+        results = (self.connection.execute(f"FROM {table} WHERE {c}") for c in conditions)
+        return sum(sum(rows.to_arrow_table()[column].to_pylist()) for rows in results)
+
+
+class DuckLake(DuckDb):
+    """DuckDB on its own table format."""
+
+    extension = "ducklake"
+
+    def attach(self, path: str) -> str:
+        attach_ducklake(self.connection, path)
+        return "lake.t"
+
+    def load(self, path: str, source: str, *partition_by: str) -> None:
+        table = self.attach(path)
+        self.connection.execute(f"CREATE TABLE {table} AS FROM '{source}' LIMIT 0")
+        for column in partition_by:
+            self.connection.execute(f"ALTER TABLE {table} SET PARTITIONED BY ({column})")
+        self.connection.execute(f"INSERT INTO {table} FROM '{source}'")
+
+    def commits(self, path: str, count: str) -> None:
+        table = self.attach(path)
+        self.connection.execute(f"CREATE TABLE {table} (id BIGINT, note VARCHAR)")
+        for number in range(int(count)):
+            self.connection.execute(f"INSERT INTO {table} VALUES ({number}, 'row {number}')")
+
+
+class Sail:
+    def __init__(self) -> None:
+        from pysail.spark import SparkConnectServer
+        from pyspark.sql import SparkSession
+
+        self.server = SparkConnectServer(ip="127.0.0.1")
+        self.server.start()
+        address: Any = self.server.listening_address
+        self.spark = SparkSession.builder.remote(f"sc://127.0.0.1:{address[1]}").getOrCreate()
+        self.spark.sql("SELECT 1").collect()
+
+    def load(self, table: str, source: str, *partition_by: str) -> None:
+        self.spark.read.parquet(source).write.format("delta").partitionBy(*partition_by).save(table)
+
+    def queries(self, path: str, column: str, *conditions: str) -> int:
+        table = self.spark.read.format("delta").load(path)
+        return sum(row[column] for c in conditions for row in table.where(c).collect())
+
+
+PEERS = {"delta-rs": DeltaRs, "Polars": Polars, "DuckDB": DuckDb, "DuckLake": DuckLake, "Sail": Sail}
+
+
+def main() -> None:
+    name, workload, *arguments = sys.argv[1:]
+    run = getattr(PEERS[name](), workload)
+    started = time.perf_counter()
+    answer = run(*arguments)
+    print(json.dumps({"seconds": time.perf_counter() - started, "answer": answer}), flush=True)
+    # Some peers are slow to shut down, or crash in it.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

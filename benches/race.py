@@ -1,0 +1,191 @@
+"""Races lakebed against its peers, checks every answer, and prints ratios and peak memory.
+
+Each timing is a fresh process. Contenders take turns within a round, so drift in the machine's
+speed hits them alike. This process imports no peer, as a child's peak memory starts at its parent's.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+Command = list[str | Path]
+WRITERS = ["delta-rs", "Polars", "DuckLake", "Sail"]
+READERS = ["delta-rs", "Polars", "DuckDB", "Sail"]
+
+
+@dataclass
+class Workload:
+    name: str
+    target: float | None
+    commands: dict[str, Command]
+    # The answer of a read, or the fingerprint of the table that a write leaves in `scratch`.
+    expected: Any
+    writes: bool
+    before_each: Callable[[str], object] = lambda _contender: None
+    seconds: dict[str, list[float]] = field(default_factory=dict)
+    peak_mb: dict[str, float] = field(default_factory=dict)
+
+
+def python(script: str, *arguments: str | Path) -> Command:
+    return [sys.executable, HERE / script, *arguments]
+
+
+def measure(command: Command) -> tuple[dict[str, Any], float]:
+    """What the command printed, and its peak memory. If it does not time itself, all of it counts."""
+    os.sync()
+    started = time.perf_counter()
+    child = subprocess.Popen(command, stdout=subprocess.PIPE, env={**os.environ, "RUST_LOG": "error"})
+    assert child.stdout is not None
+    output = child.stdout.read()
+    _, status, usage = os.wait4(child.pid, 0)
+    seconds = time.perf_counter() - started
+    if status != 0:
+        raise SystemExit(f"failed: {' '.join(map(str, command))}")
+    return {"seconds": seconds, **json.loads(output.splitlines()[-1])}, usage.ru_maxrss / 1024
+
+
+def check(kind: str, argument: str | Path) -> Any:
+    return json.loads(subprocess.check_output(python("checks.py", kind, argument)))
+
+
+class Race:
+    def __init__(self, work: Path, scale: float) -> None:
+        self.scale, self.inputs = scale, work / f"inputs-{scale}"
+        self.tables, self.scratch = work / "tables", work / "tables" / "scratch"
+        artifacts = map(json.loads, (work / "build.json").read_text().splitlines())
+        built = {a["target"]["name"]: a["executable"] for a in artifacts if a.get("executable")}
+        self.table, self.worker = built["table"], built["worker"]
+        if not self.inputs.exists():
+            subprocess.run(python("inputs.py", self.inputs, str(scale)), check=True)
+        shutil.rmtree(self.tables, ignore_errors=True)
+        self.tables.mkdir()
+
+    def load_command(self, contender: str, table: Path, source: str, *partition_by: str) -> Command:
+        path = self.inputs / f"{source}.parquet"
+        if contender != "lakebed":
+            return python("peers.py", contender, "load", table, path, *partition_by)
+        flags = [flag for column in partition_by for flag in ("--partition-by", column)]
+        return [self.table, "write", table, path, *flags, "--format", "json"]
+
+    def loaded(self, contender: str, source: str) -> Path:
+        """The table that this contender reads: its own, or for readers of Delta, delta-rs's."""
+        writer = contender if contender in ("lakebed", "DuckLake") else "delta-rs"
+        table = self.tables / f"{source}-{writer}"
+        if not table.exists():
+            measure(self.load_command(writer, table, source))
+        return table
+
+    def library_command(self, contender: str, *arguments: str | Path) -> Command:
+        return [self.worker, *arguments] if contender == "lakebed" else python("peers.py", contender, *arguments)
+
+    def load(self, name: str, target: float | None, source: str, *partition_by: str) -> Workload:
+        commands = {c: self.load_command(c, self.scratch, source, *partition_by) for c in ["lakebed", *WRITERS]}
+        return Workload(name, target, commands, check("rows", f"FROM '{self.inputs}/{source}.parquet'"), True)
+
+    def commits(self, name: str) -> Workload:
+        commands = {c: self.library_command(c, "commits", self.scratch, "500") for c in ["lakebed", "delta-rs", "DuckLake"]}
+        expected = check("rows", "SELECT range AS id, 'row ' || range AS note FROM range(500)")
+        return Workload(name, 8, commands, expected, True)
+
+    def open_many(self, name: str, own_checkpoint: bool) -> Workload:
+        theirs = ours = self.inputs / "many-files"
+        if own_checkpoint:
+            ours = self.tables / "many-files"
+            shutil.copytree(theirs, ours, ignore=shutil.ignore_patterns("*checkpoint*"))
+            measure([self.table, "checkpoint", ours, "--format", "json"])
+        # No partition is named, so the statistics of every file must be read.
+        query = ["id", "id = 12345678"]
+        commands = {c: self.library_command(c, "queries", ours if c == "lakebed" else theirs, *query) for c in ["lakebed", *READERS]}
+        return Workload(name, 20 if own_checkpoint else 5, commands, 12345678, False)
+
+    def lookups(self, name: str, target: float | None, source: str, key: str, summed: str, same_files: bool = False) -> Workload:
+        rows = f"'{self.inputs}/{source}.parquet'"
+        keys = check("value", f"SELECT list({key}) FROM (FROM {rows} ORDER BY hash({key}, {summed}) LIMIT 20)")
+        expected = sum(check("value", f"SELECT sum({summed}) FROM {rows} WHERE {key} = {k}") for k in keys)
+        conditions = [f"{key} = {k}" for k in keys]
+        commands = {
+            c: self.library_command(c, "queries", self.loaded("lakebed" if same_files else c, source), summed, *conditions)
+            for c in ["lakebed", *READERS, *([] if same_files else ["DuckLake"])]
+        }
+        return Workload(name, target, commands, expected, False)
+
+    def upsert(self, name: str) -> Workload:
+        changes, keys = self.inputs / "changes.parquet", ["l_orderkey", "l_linenumber"]
+        commands: dict[str, Command] = {
+            "lakebed": [self.table, "merge", self.scratch, changes, "--on", ",".join(keys), "--format", "json"],
+            "delta-rs": python("peers.py", "delta-rs", "upsert", self.scratch, changes, *keys),
+        }
+        kept = f"FROM '{self.inputs}/lineitem.parquet' ANTI JOIN '{changes}' USING ({', '.join(keys)})"
+        expected = check("rows", f"{kept} UNION ALL FROM '{changes}'")
+        return Workload(name, 3, commands, expected, True, lambda c: shutil.copytree(self.loaded(c, "lineitem"), self.scratch))
+
+    def workloads(self, wanted: list[str]) -> Iterator[Workload]:
+        makers: dict[str, Callable[[str], Workload]] = {
+            "load": lambda name: self.load(name, 2, "lineitem"),
+            "load-partitioned": lambda name: self.load(name, 3, "monthly", "l_month"),
+            "commits": self.commits,
+            "open": lambda name: self.open_many(name, own_checkpoint=False),
+            "open-own-checkpoint": lambda name: self.open_many(name, own_checkpoint=True),
+            "lookups": lambda name: self.lookups(name, 4, "lineitem", "l_orderkey", "l_partkey"),
+            "lookups-same-files": lambda name: self.lookups(name, None, "lineitem", "l_orderkey", "l_partkey", same_files=True),
+            "upsert": self.upsert,
+            "events-load": lambda name: self.load(name, None, "events"),
+            "events-load-partitioned": lambda name: self.load(name, None, "events", "tenant"),
+            "events-lookups": lambda name: self.lookups(name, None, "events", "id", "c9"),
+        }
+        if unknown := set(wanted) - set(makers):
+            raise SystemExit(f"no workload {', '.join(unknown)}; there are {', '.join(makers)}")
+        return (makers[name](name) for name in wanted or makers)
+
+    def run(self, workload: Workload, rounds: int) -> None:
+        for round_number in range(rounds):
+            for contender, command in workload.commands.items():
+                shutil.rmtree(self.scratch, ignore_errors=True)
+                workload.before_each(contender)
+                result, peak_mb = measure(command)
+                workload.seconds.setdefault(contender, []).append(result["seconds"])
+                workload.peak_mb[contender] = max(peak_mb, workload.peak_mb.get(contender, 0))
+                if workload.writes and round_number > 0:
+                    continue
+                kind = "ducklake" if contender == "DuckLake" else "delta"
+                answer = check(kind, self.scratch) if workload.writes else result["answer"]
+                if answer != workload.expected:
+                    raise SystemExit(f"{workload.name}: {contender} gave {answer}, not {workload.expected}")
+
+
+def report(workload: Workload) -> str:
+    medians = {contender: statistics.median(times) for contender, times in workload.seconds.items()}
+    ours, *peers = sorted(medians, key=lambda contender: (contender != "lakebed", medians[contender]))
+    ratio = medians[peers[0]] / medians[ours]
+    target = "" if workload.target is None else f"{workload.target:g}x{'' if ratio >= workload.target else ', missed'}"
+    cells = [f"{medians[c]:.3f} s, {workload.peak_mb[c]:.0f} MB" for c in (ours, peers[0])]
+    others = ", ".join(f"{peer} {medians[peer]:.2f}" for peer in peers[1:])
+    return f"| {workload.name} | {ratio:.1f}x | {target} | {cells[0]} | {peers[0]} {cells[1]} | {others} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="benches/run", description=__doc__)
+    parser.add_argument("workloads", nargs="*", help="the workloads to run (default: all)")
+    parser.add_argument("--rounds", type=int, default=3, help="timings to take the median of")
+    parser.add_argument("--scale", type=float, default=1.0, help="the TPC-H scale factor")
+    parser.add_argument("--work", type=Path, required=True, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    race = Race(arguments.work.resolve(), arguments.scale)
+    print("| Workload | Ratio | Target | lakebed | Fastest peer | Other peers (s) |\n" + "|---" * 6 + "|", flush=True)
+    for workload in race.workloads(arguments.workloads):
+        race.run(workload, arguments.rounds)
+        print(report(workload), flush=True)
+
+
+if __name__ == "__main__":
+    main()
