@@ -118,10 +118,22 @@ impl Table {
         let write = async {
             snapshot.definition().check_write(Change::Append)?;
             evolution::accept(snapshot.schema(), &source.schema.clone()?, NewColumns::Refuse)?;
-            write_files(&self.log.storage, snapshot.definition(), source, FileLimits::default())
-                .await
+            let files = write_files(
+                &self.log.storage,
+                snapshot.definition(),
+                source,
+                FileLimits::default(),
+            )
+            .await?
+            .files;
+            // The commit may be made on another machine, which cannot sync this one's cache.
+            self.log
+                .storage
+                .sync(&files.iter().map(|file| file.path.as_str()).collect::<Vec<_>>())
+                .await?;
+            Ok(files)
         };
-        Ok(self.log.named(write.await)?.files)
+        self.log.named(write.await)
     }
 
     /// A write of no rows, which creates the table.

@@ -15,55 +15,58 @@ use crate::storage::Storage;
 const ATTEMPTS: u32 = 6;
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 
-/// Commits `actions` as `version`, or gives `None` if another writer has.
+/// Commits `actions` as `version` once `files` are durable, or gives `None` if another writer has
+/// that version.
 ///
 /// Putting the same bytes again is safe, and the only way to settle a put that may still land.
 pub(super) async fn publish(
     storage: &Storage,
     version: Version,
     actions: Actions,
+    files: &[&str],
 ) -> Result<Option<CommitFile>> {
     let (uri, bytes) = (commit_uri(version), Bytes::from(actions.to_json_lines()));
     let mut attempt = 0;
-    loop {
-        let error = match storage.put_if_absent(&uri, bytes.clone()).await {
+    let doubt = loop {
+        let error = match storage.put_if_absent(&uri, bytes.clone(), files).await {
             Ok(stamp) => return Ok(Some(CommitFile { version, actions, stamp })),
-            Err(error) if error.kind() == ErrorKind::Unsupported => {
+            Err(error) => error,
+        };
+        match error.kind() {
+            ErrorKind::UnknownOutcome => break error,
+            ErrorKind::Unsupported => {
                 return Err(error.context(
                     "the store cannot create a file only if it is absent, which commits need",
                 ));
             }
-            Err(error) => error,
-        };
+            // A disk leaves nothing in flight, so its answer is final.
+            ErrorKind::AlreadyExists if storage.is_local() => return Ok(None),
+            _ if storage.is_local() => return Err(error),
+            _ => {}
+        }
         // Even "already exists" can be the answer to a client's own resent request.
         let error = match CommitFile::read(storage, version).await {
-            Ok(Some(found)) if found.actions.info.get(COMMIT_ID) != actions.info.get(COMMIT_ID) => {
-                return Ok(None);
-            }
-            Ok(Some(found)) => match storage.sync_names([uri.as_str()].into_iter()).await {
-                Ok(()) => {
-                    return Ok(Some(CommitFile { version, actions, stamp: found.stamp.clone() }));
-                }
-                Err(error) => error,
-            },
-            // Nothing is in flight on a disk, so what is not there now never will be.
-            Ok(None) if storage.is_local() => {
-                return Err(error.with_kind(ErrorKind::Io).context(&uri));
+            Ok(Some(found)) => {
+                let is_ours = found.actions.info.get(COMMIT_ID) == actions.info.get(COMMIT_ID);
+                return Ok(is_ours.then(|| CommitFile {
+                    version,
+                    actions,
+                    stamp: found.stamp.clone(),
+                }));
             }
             Ok(None) => error,
-            // Ours would parse.
-            Err(error) if error.kind() == ErrorKind::Corrupt => return Err(error),
             Err(error) => error,
         };
         attempt += 1;
         if attempt == ATTEMPTS {
-            return Err(Error::new(
-                ErrorKind::UnknownOutcome,
-                format!(
-                    "version {version} may or may not have been committed ({error}); check the history before retrying"
-                ),
-            ));
+            break error;
         }
         storage.options.environment.sleep(FIRST_PAUSE * (1 << (attempt - 1))).await;
-    }
+    };
+    Err(Error::new(
+        ErrorKind::UnknownOutcome,
+        format!(
+            "version {version} may or may not have been committed ({doubt}); check the history before retrying"
+        ),
+    ))
 }

@@ -9,6 +9,7 @@ use super::staged::{AppVersion, Staged};
 use crate::error::{ErrorKind, Result};
 use crate::format::Version;
 use crate::log::Log;
+use crate::log::listing::LOG_DIRECTORY;
 use crate::log::snapshot::Snapshot;
 
 /// A writer that has not looked at the log for this long looks again before it commits: most
@@ -105,7 +106,7 @@ async fn commit(
     let storage = &log.storage;
     staged.check_allowed()?;
     if staged.base.is_none() {
-        storage.sync_root().await?;
+        storage.sync_new_directory(LOG_DIRECTORY).await?;
     }
     let commit_id = storage.unique_id().to_string();
     let (mut head, mut lost) = (staged.base.clone(), false);
@@ -133,8 +134,12 @@ async fn commit(
             }
         }
         let version = head.as_ref().map_or(0, |head| head.version() + 1);
+        // An attempt that lost got as far as syncing the files.
+        let unsynced: Vec<_> =
+            staged.adds.iter().filter(|_| !lost).map(|file| file.path.as_str()).collect();
         if let Some(commit) =
-            publish(storage, version, staged.actions(&commit_id, app, started_ms)).await?
+            publish(storage, version, staged.actions(&commit_id, app, started_ms), &unsynced)
+                .await?
         {
             let snapshot = log.committed(head.as_ref(), commit, staged.definition.clone());
             return Ok(Attempt::Committed(snapshot));

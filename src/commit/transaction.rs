@@ -63,7 +63,7 @@ impl Transaction {
         self.staged.read(&self.snapshot, predicate).await
     }
 
-    /// Adds a Parquet file that is already in storage, durably. Its columns and statistics are
+    /// Adds a Parquet file that is already in storage. Its columns and statistics are
     /// taken on trust; [`Table::write_files`](crate::Table::write_files) makes such files.
     pub fn add_file(&mut self, file: impl Into<Arc<DataFile>>) {
         let mut file = file.into();

@@ -100,7 +100,7 @@ fn converted(
     })
 }
 
-fn open_ipc(input: &Input) -> Result<Box<dyn RecordBatchReader>> {
+fn open_ipc(input: &Input) -> Result<Box<dyn RecordBatchReader + Send>> {
     let (mut file, mut magic) = (input.open()?, Vec::new());
     (&mut file).take(6).read_to_end(&mut magic)?;
     file.rewind()?;

@@ -11,9 +11,9 @@ use tempfile::TempPath;
 use super::format::FileFormat;
 use crate::error::{Error, Result};
 
-/// Part of the input that one thread reads.
+/// Part of the input that one task reads.
 pub(super) type Unit =
-    Box<dyn FnOnce() -> Result<Box<dyn Iterator<Item = Result<RecordBatch>>>> + Send>;
+    Box<dyn FnOnce() -> Result<Box<dyn Iterator<Item = Result<RecordBatch>> + Send>> + Send>;
 
 #[derive(Clone)]
 pub(super) struct Input {
@@ -43,7 +43,7 @@ impl Input {
     /// A unit whose errors name this file.
     pub fn unit<I>(&self, open: impl FnOnce(&Input) -> Result<I> + Send + 'static) -> Unit
     where
-        I: Iterator<Item = Result<RecordBatch>> + 'static,
+        I: Iterator<Item = Result<RecordBatch>> + Send + 'static,
     {
         let input = self.clone();
         Box::new(move || {

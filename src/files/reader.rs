@@ -14,7 +14,7 @@ use crate::format::schema::Schema;
 use crate::storage::task;
 use crate::write::source::Source;
 
-/// Batches that each reading thread may have waiting.
+/// Batches that each unit may have waiting.
 const BATCHES_AHEAD: usize = 4;
 
 /// Reads local CSV, JSON Lines, Parquet or Arrow files as a [`Source`].
@@ -79,9 +79,9 @@ impl FileReader {
     /// then read as the source is consumed.
     pub async fn load(self) -> Result<Source> {
         let (schema, units, rows) = task::blocking(move || self.open()).await?;
-        // Each unit starts on a thread of its own as it enters the window.
-        let started =
-            stream::iter(units).map(|unit| future::ready(task::iterate(BATCHES_AHEAD, unit)));
+        // Each unit starts in the background as it enters the window.
+        let started = stream::iter(units)
+            .map(|unit| future::ready(task::iterate(task::Work::Computing, BATCHES_AHEAD, unit)));
         Ok(Source {
             rows,
             ..Source::new(schema, started.buffered(task::cores()).flatten().boxed())

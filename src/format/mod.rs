@@ -12,6 +12,7 @@ pub(crate) mod schema;
 pub(crate) mod schema_json;
 pub(crate) mod stats;
 pub(crate) mod stats_json;
+mod stats_layout;
 pub(crate) mod text;
 pub(crate) mod value;
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use arrow::array::{AsArray, Int64Array, StringBuilder};
+use arrow::array::{AsArray, Int64Array};
 use chrono::{DateTime, Datelike};
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde::ser::{Serialize, SerializeMap, Serializer};
@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 
 use super::schema::{DataType, Leaf};
 use super::stats::{ColumnStats, Stats, has_bounds};
+use super::stats_layout::Layout;
 use super::text::{self, MICROS_PER_DAY};
 use super::value::Value;
 
@@ -130,7 +131,10 @@ fn bound_json(value: Value) -> Option<String> {
 
 /// Reads the row count and the statistics of `leaves`, which must be distinct and primitive, from
 /// each file's JSON. Whatever is missing or malformed is unknown.
-pub(crate) fn parse<'a>(files: impl Iterator<Item = Option<&'a str>>, leaves: &[Leaf]) -> Stats {
+pub(crate) fn parse<'a>(
+    files: impl ExactSizeIterator<Item = Option<&'a str>>,
+    leaves: &[Leaf],
+) -> Stats {
     let slot = |leaf: usize, section: usize| 1 + leaf * SECTIONS.len() + section;
     let mut wanted = Tree::new();
     wanted.insert(NUM_RECORDS, &[], 0);
@@ -143,21 +147,26 @@ pub(crate) fn parse<'a>(files: impl Iterator<Item = Option<&'a str>>, leaves: &[
     }
 
     let mut found = vec![None; slot(leaves.len(), 0)];
-    let mut texts: Vec<_> = found.iter().map(|_| StringBuilder::with_capacity(0, 0)).collect();
+    let mut texts: Vec<_> = found.iter().map(|_| Vec::with_capacity(files.len())).collect();
+    let (mut layout, count) = (None::<Layout>, files.len());
     for json in files {
-        let picker = Picker { wanted: &wanted, found: &mut found };
-        if json.is_some_and(|json| {
-            picker.deserialize(&mut serde_json::Deserializer::from_str(json)).is_err()
-        }) {
+        if let Some(json) = json
+            && layout.as_ref().and_then(|layout| layout.pick(json, &mut found)).is_none()
+        {
             found.fill(None);
+            let picker = Picker { wanted: &wanted, found: &mut found };
+            match picker.deserialize(&mut serde_json::Deserializer::from_str(json)) {
+                Ok(()) if count > 1 => layout = Layout::of(json, &found),
+                Ok(()) => {}
+                Err(_) => found.fill(None),
+            }
         }
-        for (text, raw) in texts.iter_mut().zip(&mut found) {
-            text.append_option(raw.take().and_then(unquote));
-        }
+        texts.iter_mut().zip(&mut found).for_each(|(text, raw)| text.push(raw.take()));
     }
 
-    let mut typed =
-        |slot: usize, data_type: &DataType| text::parse(&texts[slot].finish(), data_type);
+    let typed = |slot: usize, data_type: &DataType| {
+        text::parse_each(texts[slot].iter().map(|raw| raw.and_then(unquote)), data_type)
+    };
     let counts = |array: arrow::array::ArrayRef| -> Int64Array { array.as_primitive().clone() };
     let num_records = counts(typed(0, &DataType::Long));
     let columns = leaves.iter().enumerate().map(|(index, leaf)| ColumnStats {
@@ -169,6 +178,7 @@ pub(crate) fn parse<'a>(files: impl Iterator<Item = Option<&'a str>>, leaves: &[
     Stats { num_records, columns: columns.collect() }
 }
 
+#[inline]
 fn unquote(raw: &str) -> Option<Cow<'_, str>> {
     match raw.as_bytes().first()? {
         b'"' if raw.contains('\\') => serde_json::from_str::<String>(raw).ok().map(Cow::Owned),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, ArrowPrimitiveType, BinaryArray, BooleanArray, PrimitiveArray, StringArray,
+    Array, ArrayRef, ArrowPrimitiveType, BinaryArray, BooleanArray, PrimitiveBuilder, StringArray,
     new_null_array,
 };
 use arrow::compute::kernels::cast_utils::{Parser, string_to_datetime};
@@ -21,11 +21,18 @@ pub(crate) const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 /// Parses each string as `to`. One that does not spell a value of that type exactly gives NULL.
 pub(crate) fn parse(text: &StringArray, to: &DataType) -> ArrayRef {
+    parse_each(text.iter(), to)
+}
+
+pub(crate) fn parse_each(
+    text: impl ExactSizeIterator<Item = Option<impl AsRef<str>>>,
+    to: &DataType,
+) -> ArrayRef {
     match to {
-        DataType::String => Arc::new(text.clone()),
-        DataType::Binary => Arc::new(BinaryArray::from(text.clone())),
+        DataType::String => Arc::new(text.collect::<StringArray>()),
+        DataType::Binary => Arc::new(BinaryArray::from(text.collect::<StringArray>())),
         DataType::Boolean => Arc::new(
-            text.iter().map(|value| parse_bool(value?.trim_ascii())).collect::<BooleanArray>(),
+            text.map(|value| parse_bool(value?.as_ref().trim_ascii())).collect::<BooleanArray>(),
         ),
         DataType::Byte => each::<Int8Type>(text, to, parse_integer),
         DataType::Short => each::<Int16Type>(text, to, parse_integer),
@@ -61,12 +68,15 @@ pub(crate) fn lost_rows<'a>(
 }
 
 fn each<T: ArrowPrimitiveType>(
-    text: &StringArray,
+    text: impl ExactSizeIterator<Item = Option<impl AsRef<str>>>,
     to: &DataType,
     parse: impl Fn(&str) -> Option<T::Native>,
 ) -> ArrayRef {
-    let values: PrimitiveArray<T> = text.iter().map(|value| parse(value?.trim_ascii())).collect();
-    Arc::new(values.with_data_type(to.to_arrow()))
+    let mut values = PrimitiveBuilder::<T>::with_capacity(text.len()).with_data_type(to.to_arrow());
+    text.for_each(|value| {
+        values.append_option(value.and_then(|value| parse(value.as_ref().trim_ascii())))
+    });
+    Arc::new(values.finish())
 }
 
 /// Tells `inf` and `NaN` from a number that overflowed.

@@ -28,7 +28,7 @@ impl CommitFile {
         let Some((bytes, info)) = found else { return Ok(None) };
         let parsed = match bytes.len() {
             ..LARGE_COMMIT_BYTES => Actions::parse(&bytes),
-            _ => task::blocking(move || Actions::parse(&bytes)).await,
+            _ => task::compute(move || Actions::parse(&bytes)).await,
         };
         let actions = parsed.map_err(|error| {
             Error::new(

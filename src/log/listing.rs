@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::format::Version;
 use crate::storage::Storage;
 
-const LOG_DIRECTORY: &str = "_delta_log";
+pub(crate) const LOG_DIRECTORY: &str = "_delta_log";
 pub(super) const LAST_CHECKPOINT: &str = "_delta_log/_last_checkpoint";
 
 pub(crate) fn commit_uri(version: Version) -> String {

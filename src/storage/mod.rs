@@ -3,6 +3,7 @@
 //! Local reads go straight to the file system: they come from the page cache in less time than
 //! `object_store` takes to hand them to another thread.
 
+mod disk;
 pub(crate) mod environment;
 #[cfg(feature = "engine")]
 pub(crate) mod footer_cache;
@@ -12,7 +13,6 @@ pub(crate) mod reader;
 pub(crate) mod task;
 pub(crate) mod upload;
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::io::Read;
 use std::path::PathBuf;
@@ -24,11 +24,12 @@ use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 
+use self::disk::Syncs;
 use self::location::Root;
 use self::options::Options;
-use crate::error::{Error, ErrorKind, Result, optional};
+use crate::error::{Error, Result, optional};
 
-/// Requests in flight at once. A file system also shares one flush among concurrent syncs.
+/// Requests in flight at once.
 pub(crate) const CONCURRENT_REQUESTS: usize = 32;
 
 /// Tells one file from a later one of the same name, where the store allows.
@@ -182,11 +183,18 @@ impl Storage {
         Ok(files)
     }
 
-    /// Stores a file whole, or fails with [`ErrorKind::AlreadyExists`].
-    pub async fn put_if_absent(&self, uri: &str, bytes: Bytes) -> Result<Stamp> {
-        let stored =
-            self.store.put_opts(&self.locate(uri)?, bytes.into(), PutMode::Create.into()).await?;
-        Ok(if self.local.is_some() { self.info(uri).await?.stamp } else { stored.e_tag })
+    /// Stores a file whole, or fails with `AlreadyExists`. By the time that it can be
+    /// seen, the files `after` are durable.
+    pub async fn put_if_absent(&self, uri: &str, bytes: Bytes, after: &[&str]) -> Result<Stamp> {
+        let path = self.locate(uri)?;
+        Ok(match self.on_disk(&path)? {
+            Some(path) => {
+                disk::create_if_absent(path, bytes, self.options.sync, self.start_syncs(after)?)
+                    .await?
+                    .stamp
+            }
+            None => self.store.put_opts(&path, bytes.into(), PutMode::Create.into()).await?.e_tag,
+        })
     }
 
     /// Stores a file whole, replacing any of that name.
@@ -206,43 +214,27 @@ impl Storage {
         stream::iter(uris).for_each_concurrent(CONCURRENT_REQUESTS, delete).await;
     }
 
-    /// Makes the names of these files durable, by syncing each directory from theirs up to the
-    /// table's root. Another writer may have created one of them and not synced it yet.
-    pub async fn sync_names<'a>(&self, uris: impl Iterator<Item = &'a str>) -> Result<()> {
-        let Some(root) = self.synced_root()? else { return Ok(()) };
-        let mut directories = BTreeSet::new();
-        for uri in uris {
-            let file = self.on_disk(&self.locate(uri)?)?.unwrap_or_default();
-            directories.extend(
-                file.ancestors().skip(1).take_while(|d| d.starts_with(&root)).map(PathBuf::from),
-            );
-        }
-        let syncs =
-            stream::iter(directories).map(|path| task::blocking(move || sync_directory(&path)));
-        syncs.buffer_unordered(CONCURRENT_REQUESTS).try_collect().await
+    /// Waits until these files are durable. In an object store they already are.
+    pub async fn sync(&self, uris: &[&str]) -> Result<()> {
+        self.start_syncs(uris)?.wait().await
     }
 
-    /// Makes the name of a new table's directory durable.
-    pub async fn sync_root(&self) -> Result<()> {
-        let Some(root) = self.synced_root()? else { return Ok(()) };
-        task::blocking(move || {
-            fs::create_dir_all(&root)?;
-            // A directory that we may not open is not one that we created.
-            let mut openable = root.ancestors().take_while(|path| fs::File::open(path).is_ok());
-            openable.try_for_each(sync_directory)
-        })
-        .await
+    fn start_syncs(&self, uris: &[&str]) -> Result<Syncs> {
+        let Some(root) = self.synced_root()? else { return Ok(Syncs::default()) };
+        let files =
+            uris.iter().map(|uri| Ok(self.on_disk(&self.locate(uri)?)?.unwrap_or_default()));
+        Ok(Syncs::start(files.collect::<Result<_>>()?, &root))
+    }
+
+    /// Makes the directories of a new table durable.
+    pub async fn sync_new_directory(&self, uri: &str) -> Result<()> {
+        match self.on_disk(&self.locate(uri)?)?.filter(|_| self.options.sync) {
+            Some(directory) => disk::create_directory(directory).await,
+            None => Ok(()),
+        }
     }
 
     fn synced_root(&self) -> Result<Option<PathBuf>> {
-        Ok(self.on_disk(&self.root.path)?.filter(|_| self.options.sync && cfg!(unix)))
-    }
-}
-
-fn sync_directory(path: &std::path::Path) -> Result<()> {
-    match fs::File::open(path).and_then(|directory| directory.sync_all()) {
-        // Some file systems have no such thing as syncing a directory.
-        Err(error) if error.kind() == std::io::ErrorKind::InvalidInput => Ok(()),
-        synced => synced.map_err(|error| Error::wrap(ErrorKind::Io, error).context(path.display())),
+        Ok(self.on_disk(&self.root.path)?.filter(|_| self.options.sync))
     }
 }

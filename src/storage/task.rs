@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use std::task::{Context, Poll, ready};
 
 use futures::stream::BoxStream;
+use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use crate::error::{Error, ErrorKind, Result};
@@ -23,7 +24,11 @@ pub(crate) struct Task<T>(JoinHandle<Result<T>>);
 pub(crate) fn spawn<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Task<T> {
-    Task(tokio::spawn(work))
+    let task = Task(tokio::spawn(work));
+    // Tokio keeps the newest task for the spawning thread, where idle workers cannot take it. An
+    // empty one pushes this out to the queue that they can steal from.
+    tokio::spawn(async {});
+    task
 }
 
 pub(crate) fn blocking<T: Send + 'static>(
@@ -53,22 +58,43 @@ impl<T> Drop for Task<T> {
     }
 }
 
-/// Runs a blocking iterator on a thread of its own, starting now, at most `ahead` items ahead.
-pub(crate) fn iterate<T: Send + 'static, I: Iterator<Item = Result<T>>>(
+/// Computes on the runtime's workers, as DataFusion does. More threads than cores would gain
+/// nothing, and each would keep memory of its own.
+pub(crate) fn compute<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Task<T> {
+    spawn(async move { work() })
+}
+
+/// What an iterator spends its time on.
+#[derive(Clone, Copy)]
+pub(crate) enum Work {
+    Computing,
+    MayBlock,
+}
+
+/// Runs an iterator in the background, starting now, at most `ahead` items ahead.
+pub(crate) fn iterate<T: Send + 'static, I: Iterator<Item = Result<T>> + Send>(
+    work: Work,
     ahead: usize,
     open: impl FnOnce() -> Result<I> + Send + 'static,
 ) -> BoxStream<'static, Result<T>> {
-    let (sender, receiver) = tokio::sync::mpsc::channel(ahead);
-    let producer = blocking(move || {
-        for item in open()? {
-            if sender.blocking_send(item?).is_err() {
-                break;
-            }
+    let (sender, receiver) = mpsc::channel(ahead);
+    let produce = async move {
+        let mut items = open()?;
+        while let Ok(place) = sender.reserve().await
+            && let Some(item) = items.next()
+        {
+            place.send(item?);
         }
         Ok(())
-    });
+    };
+    let producer = match work {
+        Work::Computing => spawn(produce),
+        Work::MayBlock => blocking(move || futures::executor::block_on(produce)),
+    };
     // The producer's result ends the stream, so its failure cannot pass for the end of the input.
-    let next = |(mut receiver, producer): (tokio::sync::mpsc::Receiver<T>, Task<()>)| async move {
+    let next = |(mut receiver, producer): (mpsc::Receiver<T>, Task<()>)| async move {
         match receiver.recv().await {
             Some(item) => Ok(Some((item, (receiver, producer)))),
             None => producer.await.map(|()| None),

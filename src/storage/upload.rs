@@ -1,6 +1,6 @@
 //! Streams a new data file to storage.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,8 +9,9 @@ use object_store::buffered::BufWriter;
 use tokio::io::AsyncWriteExt;
 
 use super::Storage;
+use super::disk::{failed, in_directory};
 use super::task::{self, Task};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 
 /// A sync starts in the background after this many bytes, so that little is left for the last.
 const SYNC_AHEAD_BYTES: usize = 4 << 20;
@@ -48,7 +49,7 @@ impl Storage {
 impl Upload {
     pub async fn write(&mut self, bytes: Vec<u8>) -> Result<()> {
         match self {
-            Self::Local(file) => file.write(bytes, false).await,
+            Self::Local(file) => file.write(bytes).await,
             Self::Object(writer) => {
                 let written = writer.put(bytes.into()).await;
                 if written.is_err() {
@@ -59,56 +60,47 @@ impl Upload {
         }
     }
 
-    /// Writes the last bytes and waits until the contents are durable. On a disk, the name is
-    /// only durable after [`Storage::sync_names`].
+    /// Writes the last bytes. On a disk, the file is only durable after [`Storage::sync`].
     pub async fn finish(mut self, bytes: Vec<u8>) -> Result<()> {
-        if let Self::Local(file) = &mut self {
-            return file.write(bytes, true).await;
-        }
         self.write(bytes).await?;
-        if let Self::Object(mut writer) = self {
-            writer.shutdown().await?;
+        match self {
+            Self::Local(mut file) => file.end_sync().await,
+            Self::Object(mut writer) => Ok(writer.shutdown().await?),
         }
-        Ok(())
     }
 }
 
 impl LocalFile {
-    async fn write(&mut self, bytes: Vec<u8>, last: bool) -> Result<()> {
+    /// Writes on this thread: the bytes only go to the page cache.
+    async fn write(&mut self, bytes: Vec<u8>) -> Result<()> {
+        let directory = self.path.parent().unwrap_or(&self.path);
+        let create = || in_directory(directory, || File::create_new(&self.path)).map(Arc::new);
+        let file = self
+            .file
+            .take()
+            .map_or_else(create, Ok)
+            .and_then(|file| (&*file).write_all(&bytes).map(|()| file));
+        let file = self.file.insert(file.map_err(|error| failed(&self.path, error))?).clone();
         self.unsynced_bytes += bytes.len();
-        let (path, open, sync_now) = (self.path.clone(), self.file.take(), last && self.sync);
-        let written = task::blocking(move || {
-            let attempt = || {
-                let file = match open {
-                    Some(file) => file,
-                    None => Arc::new(create(&path)?),
-                };
-                (&*file).write_all(&bytes)?;
-                if sync_now {
-                    file.sync_data()?;
-                }
-                Ok::<_, std::io::Error>(file)
-            };
-            attempt().map_err(|error| Error::wrap(ErrorKind::Io, error).context(path.display()))
-        });
-        let file = self.file.insert(written.await?).clone();
-        // The system reports a failed write-back only once, so every sync's result counts.
-        if let Some(syncing) = self.syncing.take_if(|syncing| last || syncing.is_finished()) {
-            syncing.await.map_err(|error| error.context(self.path.display()))?;
-        }
-        if self.sync && !last && self.syncing.is_none() && self.unsynced_bytes >= SYNC_AHEAD_BYTES {
+        if self.sync
+            && self.unsynced_bytes >= SYNC_AHEAD_BYTES
+            && self.syncing.as_ref().is_none_or(Task::is_finished)
+        {
+            self.end_sync().await?;
             self.unsynced_bytes = 0;
-            self.syncing = Some(task::blocking(move || Ok(file.sync_data()?)));
+            let path = self.path.clone();
+            self.syncing = Some(task::blocking(move || {
+                file.sync_data().map_err(|error| failed(&path, error))
+            }));
         }
         Ok(())
     }
-}
 
-fn create(path: &std::path::Path) -> std::io::Result<File> {
-    File::create_new(path).or_else(|error| match path.parent() {
-        Some(parent) if error.kind() == std::io::ErrorKind::NotFound => {
-            fs::create_dir_all(parent).and_then(|()| File::create_new(path))
+    /// The system reports a failed write-back only once, so every sync's result counts.
+    async fn end_sync(&mut self) -> Result<()> {
+        match self.syncing.take() {
+            Some(syncing) => syncing.await,
+            None => Ok(()),
         }
-        _ => Err(error),
-    })
+    }
 }

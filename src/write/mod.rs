@@ -31,7 +31,7 @@ pub(crate) struct FileLimits {
     pub target_bytes: Option<u64>,
 }
 
-/// Files that are durable in storage, but not yet part of the table.
+/// Files that are in storage, but not yet part of the table. The commit makes them durable.
 #[derive(Default)]
 pub(crate) struct Written {
     pub files: Vec<Arc<DataFile>>,
@@ -62,9 +62,7 @@ pub(crate) async fn write_files(
             true => write_unpartitioned(batches, &mut pipeline).await?,
             false => Partitioner::new(definition.clone(), &mut pipeline).write(batches).await?,
         }
-        let written = pipeline.finish().await?;
-        storage.sync_names(written.files.iter().map(|file| file.path.as_str())).await?;
-        Ok(written)
+        pipeline.finish().await
     };
     let written = written.await;
     if written.is_err() {

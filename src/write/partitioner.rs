@@ -21,7 +21,7 @@ use crate::format::definition::Definition;
 use crate::format::partition;
 use crate::storage::task;
 
-const DEFAULT_BUDGET_BYTES: usize = 320 << 20;
+const DEFAULT_BUDGET_BYTES: usize = 256 << 20;
 /// Small batches are joined up to this size before they are sorted.
 const SPLIT_ROWS: usize = 32_768;
 const SPLIT_BYTES: usize = 8 << 20;
@@ -80,7 +80,7 @@ impl<'a> Partitioner<'a> {
             self.definition.partition_columns().iter().map(position).collect();
         let sort = move |batches| {
             let positions = positions.clone();
-            task::blocking(move || split(batches, &positions))
+            task::compute(move || split(batches, &positions))
         };
         let mut sorted = joined(batches, SPLIT_BYTES.min(budget_bytes / 8))
             .map_ok(sort)

@@ -22,7 +22,7 @@ const ROW_GROUP_ROWS: usize = 131_072;
 const ROW_GROUP_BYTES: usize = 48 << 20;
 /// A job takes one slot, and another for each this many bytes of its rows.
 const SLOT_BYTES: usize = 2 << 20;
-/// Below this, handing the rows to another thread takes longer than encoding them.
+/// Below this, handing the rows to another thread takes longer than writing them.
 const INLINE_BYTES: usize = 32 << 10;
 /// So many tiny batches are joined, as each carries more overhead than data.
 const TINY_BATCHES: usize = 256;
@@ -162,7 +162,9 @@ impl Pipeline {
         if let Some(error) = self.failure.get() {
             return Err(error.clone());
         }
+        let is_only = self.partitions.len() == 1;
         let partition = &mut self.partitions[id.0];
+        let inline = is_only && close && partition.pending_bytes < INLINE_BYTES;
         let (batches, bytes) =
             (std::mem::take(&mut partition.pending), std::mem::take(&mut partition.pending_bytes));
         partition.pending_rows = 0;
@@ -171,12 +173,8 @@ impl Pipeline {
         let files = partition.files.take().expect("put back below");
         let (target, failure) = (self.target.clone(), self.failure.clone());
         let job = async move {
-            let encoding = target.clone();
-            let encode = move || {
-                let _encoder = encoder;
-                (!batches.is_empty()).then(|| encoding.encoder.encode(batches)).transpose()
-            };
-            let group = if bytes < INLINE_BYTES { encode() } else { task::blocking(encode).await };
+            let group = (!batches.is_empty()).then(|| target.encoder.encode(batches)).transpose();
+            drop(encoder);
             let mut files = files.take().await?;
             match group? {
                 Some(group) => files.append(group, close, &target).await?,
@@ -185,10 +183,12 @@ impl Pipeline {
             }
             Ok(files)
         };
-        partition.files = Some(Files::Busy(task::spawn(async move {
+        let job = async move {
             let _slots = slots;
             job.await.inspect_err(|error: &Error| drop(failure.set(error.clone())))
-        })));
+        };
+        partition.files =
+            Some(if inline { Files::Idle(job.await?) } else { Files::Busy(task::spawn(job)) });
         Ok(())
     }
 

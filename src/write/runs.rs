@@ -62,7 +62,7 @@ impl Run {
         let buffered = Arc::new(buffered);
         let gather = move |positions: Vec<(usize, usize)>| {
             let (buffered, schema) = (buffered.clone(), schema.clone());
-            task::blocking(move || {
+            task::compute(move || {
                 in_layout(
                     &interleave_record_batch(&buffered.iter().collect::<Vec<_>>(), &positions)?,
                     &schema,

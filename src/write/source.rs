@@ -39,10 +39,9 @@ impl Source {
     /// Takes batches from a reader, which runs on a thread of its own and may block.
     pub fn from_reader(reader: impl RecordBatchReader + Send + 'static) -> Self {
         let schema = reader.schema();
-        let batches =
-            stream::once(
-                async move { task::iterate(2, move || Ok(reader.map(|batch| Ok(batch?)))) },
-            );
+        let batches = stream::once(async move {
+            task::iterate(task::Work::MayBlock, 2, move || Ok(reader.map(|batch| Ok(batch?))))
+        });
         Self::from_stream(schema, batches.flatten())
     }
 

@@ -155,7 +155,7 @@ impl RowGroup {
             let convert = convert.clone();
             async move {
                 if expected > BATCH_ROWS {
-                    task::blocking(move || convert(batch)).await
+                    task::compute(move || convert(batch)).await
                 } else {
                     convert(batch)
                 }

@@ -40,7 +40,7 @@ impl Encoder {
         });
         let convert = |chunk: Vec<Action>| {
             let definition = definition.clone();
-            task::blocking(move || layout::rows(&chunk, &definition))
+            task::compute(move || layout::rows(&chunk, &definition))
         };
         let mut batches = stream::iter(chunks).map(convert).buffered(task::cores());
         while let Some(batch) = batches.try_next().await? {
@@ -114,7 +114,7 @@ pub(in crate::log) async fn write(snapshot: &Snapshot, replace: bool) -> Result<
     let stored = if replace {
         storage.put(&uri, bytes).await
     } else {
-        storage.put_if_absent(&uri, bytes).await.map(drop)
+        storage.put_if_absent(&uri, bytes, &[]).await.map(drop)
     };
     match stored {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(()),

@@ -1,0 +1,188 @@
+//! lakebed's own encoders, read back by the `parquet` crate.
+
+use std::fs::File;
+use std::sync::Arc;
+
+use fastrand::Rng;
+use lakebed::arrow::array::*;
+use lakebed::arrow::compute::{cast, concat_batches};
+use lakebed::arrow::datatypes::DataType;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection,
+};
+use parquet::basic::{Compression, Encoding};
+use parquet::file::metadata::PageIndexPolicy;
+
+use crate::support::{Scratch, columns};
+
+fn open(t: &Scratch) -> ParquetRecordBatchReaderBuilder<File> {
+    let options = ArrowReaderOptions::new().with_page_index_policy(PageIndexPolicy::Optional);
+    ParquetRecordBatchReaderBuilder::try_new_with_options(
+        File::open(&t.stored_files()[0]).unwrap(),
+        options,
+    )
+    .unwrap()
+}
+
+/// Numbers of a random width and pattern, with a random pattern of NULLs.
+fn numbers(random: &mut Rng, rows: usize) -> Int64Array {
+    let (bits, base, shape, nulls) =
+        (random.u32(0..64), random.i64(..) >> random.u32(0..64), random.u8(0..5), random.u8(0..5));
+    let pool: Vec<i64> = (0..random.usize(1..700)).map(|_| random.i64(..) >> bits).collect();
+    let value = |row: usize| {
+        let number = match shape {
+            0 => random.i64(..) >> bits,
+            1 => pool[random.usize(..pool.len())],
+            2 => pool[row / 100 % pool.len()],
+            3 => (row as i64).wrapping_mul(pool[0]),
+            _ => row as i64 * 3 + random.i64(0..3),
+        };
+        let is_null =
+            [false, false, random.u8(..10) == 0, row < 9000, row % 2 == 0][usize::from(nulls)];
+        (!is_null).then_some(number.wrapping_add(base))
+    };
+    (0..rows).map(value).collect()
+}
+
+fn random_batch(random: &mut Rng, rows: usize) -> RecordBatch {
+    let mut next = || numbers(random, rows);
+    let text = |n: i64| format!("{}{n:x}", "é".repeat((n % 50).unsigned_abs() as usize));
+    let decimals: Decimal128Array =
+        next().iter().map(|n| n.map(|n| i128::from(n % 10i64.pow(18)))).collect();
+    columns([
+        ("long", Arc::new(next())),
+        ("int", Arc::new(next().iter().map(|n| n.map(|n| n as i32)).collect::<Int32Array>())),
+        ("byte", Arc::new(next().iter().map(|n| n.map(|n| n as i8)).collect::<Int8Array>())),
+        (
+            "double",
+            Arc::new(
+                next()
+                    .iter()
+                    .map(|n| n.map(|n| f64::from_bits(n as u64)))
+                    .collect::<Float64Array>(),
+            ),
+        ),
+        (
+            "float",
+            Arc::new(
+                next()
+                    .iter()
+                    .map(|n| n.map(|n| f32::from_bits(n as u32)))
+                    .collect::<Float32Array>(),
+            ),
+        ),
+        ("decimal", Arc::new(decimals.with_precision_and_scale(18, 3).unwrap())),
+        ("string", Arc::new(next().iter().map(|n| n.map(text)).collect::<StringArray>())),
+        (
+            "binary",
+            Arc::new(
+                next()
+                    .iter()
+                    .map(|n| n.map(|n| n.to_le_bytes().repeat((n & 15) as usize)))
+                    .collect::<BinaryArray>(),
+            ),
+        ),
+    ])
+}
+
+#[tokio::test]
+async fn random_columns_decode_to_what_was_written_also_when_rows_are_skipped() {
+    for seed in 0..40 {
+        let mut random = Rng::with_seed(seed);
+        let rows = [1, 2, 33, 257, 258, 1000, 8192, 8193, 20_000][seed as usize % 9];
+        let expected = random_batch(&mut random, rows);
+        let layout = [
+            DataType::Utf8,
+            DataType::Utf8View,
+            DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8)),
+        ];
+        let mut given: Vec<_> = expected
+            .schema()
+            .fields()
+            .iter()
+            .map(|f| f.name().clone())
+            .zip(expected.columns().to_vec())
+            .collect();
+        given[6].1 = cast(&given[6].1, &layout[random.usize(..3)]).unwrap();
+        let (given, cut) = (
+            RecordBatch::try_from_iter_with_nullable(given.into_iter().map(|(n, c)| (n, c, true)))
+                .unwrap(),
+            random.usize(..rows),
+        );
+
+        let t = Scratch::new();
+        t.table.append(vec![given.slice(0, cut), given.slice(cut, rows - cut)]).await.unwrap();
+        for start in [0, random.usize(..rows)] {
+            let selection =
+                RowSelection::from_consecutive_ranges(std::iter::once(start..rows), rows);
+            let read: Vec<_> = open(&t)
+                .with_row_selection(selection)
+                .build()
+                .unwrap()
+                .map(Result::unwrap)
+                .collect();
+            assert!(
+                concat_batches(&expected.schema(), &read).unwrap()
+                    == expected.slice(start, rows - start),
+                "seed {seed}"
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn encodings_follow_the_data_unless_a_property_asks_for_plain_ones() {
+    let mut random = Rng::with_seed(1);
+    let rows = columns([
+        ("rising", Arc::new(Int64Array::from_iter_values(0..20_000))),
+        (
+            "few",
+            Arc::new(Int64Array::from_iter_values((0..20_000).map(|_| random.i64(0..9) << 40))),
+        ),
+        ("noise", Arc::new(Int64Array::from_iter_values((0..20_000).map(|_| random.i64(..))))),
+        (
+            "codes",
+            Arc::new(StringArray::from_iter_values(
+                (0..20_000).map(|_| random.char('a'..='p').to_string()),
+            )),
+        ),
+        (
+            "prose",
+            Arc::new(StringArray::from_iter_values(
+                (0..20_000).map(|row| format!("the sentence number {row}")),
+            )),
+        ),
+    ]);
+    let chosen = async |encodings: &str| {
+        let t = Scratch::new();
+        t.table
+            .append(rows.clone())
+            .property("lakebed.parquet.encodings", encodings)
+            .await
+            .unwrap();
+        let footer = open(&t).metadata().clone();
+        assert!((0..5).all(|column| {
+            footer
+                .page_index_for_row_group(0)
+                .column_index(column)
+                .is_some_and(|index| index.num_pages() == 3)
+        }));
+        let choice = |chunk: &parquet::file::metadata::ColumnChunkMetaData| {
+            (
+                chunk.page_encoding_stats_mask().unwrap().encodings().next().unwrap(),
+                chunk.compression(),
+            )
+        };
+        footer.row_group(0).columns().iter().map(choice).collect::<Vec<_>>()
+    };
+    let mut expected = [
+        (Encoding::DELTA_BINARY_PACKED, Compression::SNAPPY),
+        (Encoding::RLE_DICTIONARY, Compression::UNCOMPRESSED),
+        (Encoding::PLAIN, Compression::UNCOMPRESSED),
+        (Encoding::RLE_DICTIONARY, Compression::UNCOMPRESSED),
+        (Encoding::PLAIN, Compression::SNAPPY),
+    ];
+    assert_eq!(chosen("auto").await, expected);
+    expected[0].0 = Encoding::PLAIN;
+    assert_eq!(chosen("plain").await, expected);
+}

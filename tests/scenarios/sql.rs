@@ -1,0 +1,145 @@
+//! SQL statements.
+
+use lakebed::ErrorKind;
+
+use crate::support::{Scratch, assert_fails};
+
+#[tokio::test]
+async fn each_mention_of_a_table_reads_its_own_version() {
+    let t = Scratch::after("CREATE TABLE $t USING delta AS SELECT 1 AS id; INSERT INTO $t VALUES (2); INSERT OVERWRITE TABLE $t VALUES (3)").await;
+    let query = "WITH First AS (SELECT * FROM $t VERSION AS OF 0)
+                 SELECT (SELECT sum(id) FROM first), sum(old.id), max(now.id) FROM $t VERSION AS OF 1 old, $t TIMESTAMP AS OF now() + INTERVAL 1 DAY AS now";
+    assert_eq!(t.sql(query).await.unwrap(), ["1|3|3"]);
+    assert_eq!(t.sql("SELECT * FROM $t TIMESTAMP AS OF '2200-01-01'").await.unwrap(), ["3"]);
+    assert_fails(
+        t.sql("SELECT * FROM $t VERSION AS OF 99").await,
+        ErrorKind::NotFound,
+        &["99", "latest is 2"],
+    );
+    assert_fails(
+        t.sql("SELECT * FROM $t TIMESTAMP AS OF '2001-01-01'").await,
+        ErrorKind::NotFound,
+        &["earliest is version 0"],
+    );
+}
+
+#[tokio::test]
+async fn create_table_takes_sparks_clauses_in_any_order() {
+    let create = "CREATE TABLE IF NOT EXISTS $t (id BIGINT NOT NULL, tags ARRAY<STRING>, m MAP<STRING, DECIMAL(9,2)>)
+                  TBLPROPERTIES ('delta.checkpointInterval' = 5, team.name = 'data') USING DELTA PARTITIONED BY (day DATE)";
+    let t = Scratch::after(create).await;
+    assert_eq!(t.sql(create).await.unwrap(), ["0|false|0|0|0|0"]);
+    let snapshot = t.table.snapshot().await.unwrap();
+    assert_eq!(
+        snapshot.schema().to_string(),
+        "id long not null, tags array<string>, m map<string, decimal(9,2)>, day date"
+    );
+    assert_eq!(
+        (snapshot.partition_columns(), snapshot.properties()["team.name"].as_str()),
+        (vec!["day".into()], "data")
+    );
+    assert_fails(t.sql("CREATE TABLE $t (id INT)").await, ErrorKind::AlreadyExists, &[]);
+    assert_fails(
+        t.sql("CREATE TABLE $u (id INT CHECK (id > 0))").await,
+        ErrorKind::Unsupported,
+        &["checkConstraints"],
+    );
+    assert_fails(
+        t.sql("CREATE TABLE $u (id INT) USING parquet").await,
+        ErrorKind::Unsupported,
+        &["parquet"],
+    );
+}
+
+#[tokio::test]
+async fn insert_goes_by_position_and_converts_without_loss() {
+    let t = Scratch::after(
+        "CREATE TABLE $t (id INT, day DATE, price DECIMAL(5,2), x DOUBLE, note STRING)",
+    )
+    .await;
+    t.sql("INSERT INTO $t VALUES (1, '2027-01-02', 1.5, 0.30000000000000004, 'it''s'), (2, NULL, 2, 1e-20, 'a\\tb')").await.unwrap();
+    t.sql("INSERT INTO $t (note, id) SELECT 3, 3").await.unwrap();
+    assert_eq!(
+        t.rows().await,
+        [
+            "1|2027-01-02|1.50|0.30000000000000004|it's",
+            "2|NULL|2.00|1e-20|a\tb",
+            "3|NULL|NULL|NULL|3"
+        ]
+    );
+    for (values, mention) in [
+        ("(id) VALUES (7.99)", "7.99"),
+        ("(price) VALUES (1.239)", "1.239"),
+        ("(day) VALUES ('soon')", "soon"),
+        ("VALUES (1)", "5 columns"),
+        ("(nope) VALUES (1)", "nope"),
+    ] {
+        assert_fails(
+            t.sql(&format!("INSERT INTO $t {values}")).await,
+            ErrorKind::InvalidInput,
+            &[mention],
+        );
+    }
+    assert_eq!(t.version().await, 2);
+    assert_fails(t.sql("INSERT INTO $u VALUES (1)").await, ErrorKind::NotFound, &["/u"]);
+}
+
+#[tokio::test]
+async fn doubles_never_pass_through_decimals_nor_timestamps_through_nanoseconds() {
+    let t = Scratch::after(
+        "CREATE TABLE $t (id LONG, x DOUBLE, d DECIMAL(9,1), at TIMESTAMP);
+         INSERT INTO $t VALUES (1, 1e-20, 0.0, '9999-12-31'), (2, 1e300, 0.5, NULL), (3, 0.30000000000000004, 0.3, NULL)",
+    )
+    .await;
+    t.assert_selects(&[
+        ("x > 0.0", &["1", "2", "3"]),
+        ("x = 0.3", &[]),
+        ("x IN (0.30000000000000004, 7.5)", &["3"]),
+        ("x > d", &["1", "2", "3"]),
+        ("x BETWEEN 0.0 AND 0.1", &["1"]),
+        ("coalesce(x, 0.5) > 1", &["2"]),
+        ("CASE WHEN id > 0 THEN x ELSE 0.5 END > 0", &["1", "2", "3"]),
+        ("at IN ('9999-12-31', '2024-01-01')", &["1"]),
+    ])
+    .await;
+    assert_eq!(
+        t.sql("SELECT x FROM $t WHERE id = 1 UNION ALL SELECT 0.5 ORDER BY 1").await.unwrap(),
+        ["1e-20", "0.5"]
+    );
+    assert!(t.sql("SELECT id FROM $t WHERE x IN (SELECT d FROM $t)").await.unwrap().is_empty());
+    assert_eq!(t.sql("SELECT 7 / 2, 0.1 + 0.2").await.unwrap(), ["3.5|0.3"]);
+}
+
+#[tokio::test]
+async fn what_is_not_supported_is_refused_before_anything_runs() {
+    let t = Scratch::after("CREATE TABLE $t AS SELECT 1 AS id").await;
+    for statement in [
+        "DELETE FROM $t",
+        "EXPLAIN INSERT INTO $t VALUES (2)",
+        "INSERT INTO $t PARTITION (id = 1) VALUES (2)",
+        "COPY (SELECT 1) TO 'x'",
+    ] {
+        assert_fails(
+            t.sql(&format!("INSERT INTO $t VALUES (2); {statement}")).await,
+            ErrorKind::Unsupported,
+            &[],
+        );
+    }
+    assert_fails(
+        t.sql("INSERT INTO $t VALUES (2);\nSELECT * FROM").await,
+        ErrorKind::InvalidInput,
+        &["syntax"],
+    );
+    assert_fails(t.sql("SELECT * FROM orders").await, ErrorKind::NotFound, &["orders", "delta.`"]);
+    assert_fails(
+        t.table.read().filter("id = 1; DROP TABLE x").collect().await,
+        ErrorKind::InvalidInput,
+        &["syntax"],
+    );
+    assert_fails(
+        t.table.read().filter("(".repeat(5000)).collect().await,
+        ErrorKind::InvalidInput,
+        &[],
+    );
+    assert_eq!(t.version().await, 0);
+}
