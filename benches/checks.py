@@ -17,9 +17,15 @@ def main() -> None:
         return
     if kind == "ducklake":
         attach_ducklake(connection, argument)
-    rows = {"delta": f"delta_scan('{argument}')", "ducklake": "lake.t", "rows": f"({argument})"}[kind]
+    rows = {"delta": f"delta_scan('{argument}')", "ducklake": "lake.t", "rows": f"({argument})"}[
+        kind
+    ]
     columns = ", ".join(sorted(connection.sql(f"FROM {rows}").columns))
-    print(json.dumps(connection.execute(f"SELECT count(*), sum(hash({columns})) FROM {rows}").fetchone()))
+    print(
+        json.dumps(
+            connection.execute(f"SELECT count(*), sum(hash({columns})) FROM {rows}").fetchone()
+        )
+    )
 
 
 if __name__ == "__main__":

@@ -51,7 +51,9 @@ def tabular_files(directory: Path, scale: float) -> None:
 def many_files_table(table: Path) -> None:
     """A partitioned table of many files, with a checkpoint by delta-rs."""
     schema = pa.schema([("id", pa.int64()), ("amount", pa.int64()), ("name", pa.string())])
-    deltalake.DeltaTable.create(table, schema.append(pa.field("day", pa.int32())), partition_by=["day"])
+    deltalake.DeltaTable.create(
+        table, schema.append(pa.field("day", pa.int32())), partition_by=["day"]
+    )
     with (table / "_delta_log" / f"{1:020}.json").open("w") as log:
         for number in range(MANY_FILES):
             first, day = number * ROWS_PER_FILE, number // FILES_PER_DAY

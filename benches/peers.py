@@ -139,7 +139,13 @@ class Sail:
         return sum(row[column] for c in conditions for row in table.where(c).collect())
 
 
-PEERS = {"delta-rs": DeltaRs, "Polars": Polars, "DuckDB": DuckDb, "DuckLake": DuckLake, "Sail": Sail}
+PEERS = {
+    "delta-rs": DeltaRs,
+    "Polars": Polars,
+    "DuckDB": DuckDb,
+    "DuckLake": DuckLake,
+    "Sail": Sail,
+}
 
 
 def main() -> None:

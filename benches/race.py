@@ -19,6 +19,7 @@ from typing import Any
 
 HERE = Path(__file__).resolve().parent
 Command = list[str | Path]
+WARM_BYTES = 3 << 30
 WRITERS = ["delta-rs", "Polars", "DuckLake", "Sail"]
 READERS = ["delta-rs", "Polars", "DuckDB", "Sail"]
 
@@ -43,8 +44,12 @@ def python(script: str, *arguments: str | Path) -> Command:
 def measure(command: Command) -> tuple[dict[str, Any], float]:
     """What the command printed, and its peak memory. If it does not time itself, all of it counts."""
     os.sync()
+    # A virtual machine hands idle memory back to its host, and whoever touches it next pays for that.
+    subprocess.run([sys.executable, "-c", f"b'x' * {WARM_BYTES}"], check=True)
     started = time.perf_counter()
-    child = subprocess.Popen(command, stdout=subprocess.PIPE, env={**os.environ, "RUST_LOG": "error"})
+    child = subprocess.Popen(
+        command, stdout=subprocess.PIPE, env={**os.environ, "RUST_LOG": "error"}
+    )
     assert child.stdout is not None
     output = child.stdout.read()
     _, status, usage = os.wait4(child.pid, 0)
@@ -86,35 +91,70 @@ class Race:
         return table
 
     def library_command(self, contender: str, *arguments: str | Path) -> Command:
-        return [self.worker, *arguments] if contender == "lakebed" else python("peers.py", contender, *arguments)
+        return (
+            [self.worker, *arguments]
+            if contender == "lakebed"
+            else python("peers.py", contender, *arguments)
+        )
 
     def load(self, name: str, target: float | None, source: str, *partition_by: str) -> Workload:
-        commands = {c: self.load_command(c, self.scratch, source, *partition_by) for c in ["lakebed", *WRITERS]}
-        return Workload(name, target, commands, check("rows", f"FROM '{self.inputs}/{source}.parquet'"), True)
+        commands = {
+            c: self.load_command(c, self.scratch, source, *partition_by)
+            for c in ["lakebed", *WRITERS]
+        }
+        return Workload(
+            name, target, commands, check("rows", f"FROM '{self.inputs}/{source}.parquet'"), True
+        )
 
     def commits(self, name: str) -> Workload:
-        commands = {c: self.library_command(c, "commits", self.scratch, "500") for c in ["lakebed", "delta-rs", "DuckLake"]}
+        commands = {
+            c: self.library_command(c, "commits", self.scratch, "500")
+            for c in ["lakebed", "delta-rs", "DuckLake"]
+        }
         expected = check("rows", "SELECT range AS id, 'row ' || range AS note FROM range(500)")
         return Workload(name, 8, commands, expected, True)
 
-    def open_many(self, name: str, own_checkpoint: bool) -> Workload:
+    def open_many(
+        self, name: str, target: float, condition: str, own_checkpoint: bool = False
+    ) -> Workload:
         theirs = ours = self.inputs / "many-files"
         if own_checkpoint:
             ours = self.tables / "many-files"
             shutil.copytree(theirs, ours, ignore=shutil.ignore_patterns("*checkpoint*"))
             measure([self.table, "checkpoint", ours, "--format", "json"])
-        # No partition is named, so the statistics of every file must be read.
-        query = ["id", "id = 12345678"]
-        commands = {c: self.library_command(c, "queries", ours if c == "lakebed" else theirs, *query) for c in ["lakebed", *READERS]}
-        return Workload(name, 20 if own_checkpoint else 5, commands, 12345678, False)
+        query = ["id", condition]
+        commands = {
+            c: self.library_command(c, "queries", ours if c == "lakebed" else theirs, *query)
+            for c in ["lakebed", *READERS]
+        }
+        return Workload(name, target, commands, 12345678, False)
 
-    def lookups(self, name: str, target: float | None, source: str, key: str, summed: str, same_files: bool = False) -> Workload:
+    def lookups(
+        self,
+        name: str,
+        target: float | None,
+        source: str,
+        key: str,
+        summed: str,
+        same_files: bool = False,
+    ) -> Workload:
         rows = f"'{self.inputs}/{source}.parquet'"
-        keys = check("value", f"SELECT list({key}) FROM (FROM {rows} ORDER BY hash({key}, {summed}) LIMIT 20)")
-        expected = sum(check("value", f"SELECT sum({summed}) FROM {rows} WHERE {key} = {k}") for k in keys)
+        keys = check(
+            "value",
+            f"SELECT list({key}) FROM (FROM {rows} ORDER BY hash({key}, {summed}) LIMIT 20)",
+        )
+        expected = sum(
+            check("value", f"SELECT sum({summed}) FROM {rows} WHERE {key} = {k}") for k in keys
+        )
         conditions = [f"{key} = {k}" for k in keys]
         commands = {
-            c: self.library_command(c, "queries", self.loaded("lakebed" if same_files else c, source), summed, *conditions)
+            c: self.library_command(
+                c,
+                "queries",
+                self.loaded("lakebed" if same_files else c, source),
+                summed,
+                *conditions,
+            )
             for c in ["lakebed", *READERS, *([] if same_files else ["DuckLake"])]
         }
         return Workload(name, target, commands, expected, False)
@@ -122,22 +162,47 @@ class Race:
     def upsert(self, name: str) -> Workload:
         changes, keys = self.inputs / "changes.parquet", ["l_orderkey", "l_linenumber"]
         commands: dict[str, Command] = {
-            "lakebed": [self.table, "merge", self.scratch, changes, "--on", ",".join(keys), "--format", "json"],
+            "lakebed": [
+                self.table,
+                "merge",
+                self.scratch,
+                changes,
+                "--on",
+                ",".join(keys),
+                "--format",
+                "json",
+            ],
             "delta-rs": python("peers.py", "delta-rs", "upsert", self.scratch, changes, *keys),
         }
-        kept = f"FROM '{self.inputs}/lineitem.parquet' ANTI JOIN '{changes}' USING ({', '.join(keys)})"
+        kept = (
+            f"FROM '{self.inputs}/lineitem.parquet' ANTI JOIN '{changes}' USING ({', '.join(keys)})"
+        )
         expected = check("rows", f"{kept} UNION ALL FROM '{changes}'")
-        return Workload(name, 3, commands, expected, True, lambda c: shutil.copytree(self.loaded(c, "lineitem"), self.scratch))
+        return Workload(
+            name,
+            3,
+            commands,
+            expected,
+            True,
+            lambda c: shutil.copytree(self.loaded(c, "lineitem"), self.scratch),
+        )
 
     def workloads(self, wanted: list[str]) -> Iterator[Workload]:
         makers: dict[str, Callable[[str], Workload]] = {
             "load": lambda name: self.load(name, 2, "lineitem"),
             "load-partitioned": lambda name: self.load(name, 3, "monthly", "l_month"),
             "commits": self.commits,
-            "open": lambda name: self.open_many(name, own_checkpoint=False),
-            "open-own-checkpoint": lambda name: self.open_many(name, own_checkpoint=True),
+            "open": lambda name: self.open_many(name, 5, "id = 12345678"),
+            "open-by-partition": lambda name: self.open_many(
+                name, 5, "day = 617 AND id = 12345678"
+            ),
+            "open-own-checkpoint": lambda name: self.open_many(
+                name, 20, "id = 12345678", own_checkpoint=True
+            ),
             "lookups": lambda name: self.lookups(name, 4, "lineitem", "l_orderkey", "l_partkey"),
-            "lookups-same-files": lambda name: self.lookups(name, None, "lineitem", "l_orderkey", "l_partkey", same_files=True),
+            "lookups-same-files": lambda name: self.lookups(
+                name, None, "lineitem", "l_orderkey", "l_partkey", same_files=True
+            ),
             "upsert": self.upsert,
             "events-load": lambda name: self.load(name, None, "events"),
             "events-load-partitioned": lambda name: self.load(name, None, "events", "tenant"),
@@ -160,14 +225,22 @@ class Race:
                 kind = "ducklake" if contender == "DuckLake" else "delta"
                 answer = check(kind, self.scratch) if workload.writes else result["answer"]
                 if answer != workload.expected:
-                    raise SystemExit(f"{workload.name}: {contender} gave {answer}, not {workload.expected}")
+                    raise SystemExit(
+                        f"{workload.name}: {contender} gave {answer}, not {workload.expected}"
+                    )
 
 
 def report(workload: Workload) -> str:
     medians = {contender: statistics.median(times) for contender, times in workload.seconds.items()}
-    ours, *peers = sorted(medians, key=lambda contender: (contender != "lakebed", medians[contender]))
+    ours, *peers = sorted(
+        medians, key=lambda contender: (contender != "lakebed", medians[contender])
+    )
     ratio = medians[peers[0]] / medians[ours]
-    target = "" if workload.target is None else f"{workload.target:g}x{'' if ratio >= workload.target else ', missed'}"
+    target = (
+        ""
+        if workload.target is None
+        else f"{workload.target:g}x{'' if ratio >= workload.target else ', missed'}"
+    )
     cells = [f"{medians[c]:.3f} s, {workload.peak_mb[c]:.0f} MB" for c in (ours, peers[0])]
     others = ", ".join(f"{peer} {medians[peer]:.2f}" for peer in peers[1:])
     return f"| {workload.name} | {ratio:.1f}x | {target} | {cells[0]} | {peers[0]} {cells[1]} | {others} |"
@@ -181,7 +254,12 @@ def main() -> None:
     parser.add_argument("--work", type=Path, required=True, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     race = Race(arguments.work.resolve(), arguments.scale)
-    print("| Workload | Ratio | Target | lakebed | Fastest peer | Other peers (s) |\n" + "|---" * 6 + "|", flush=True)
+    print(
+        "| Workload | Ratio | Target | lakebed | Fastest peer | Other peers (s) |\n"
+        + "|---" * 6
+        + "|",
+        flush=True,
+    )
     for workload in race.workloads(arguments.workloads):
         race.run(workload, arguments.rounds)
         print(report(workload), flush=True)

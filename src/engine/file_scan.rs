@@ -117,10 +117,12 @@ impl<'a> FileScan<'a> {
             return Err(refusal("read", "deletionVectors"));
         }
 
+        // A lookup in one file has no use for bounds, and planning with them is much of its time.
+        let wants_bounds = !self.filter_first || self.files.len() > 1;
         let data_columns = projection
             .iter()
             .copied()
-            .filter(|position| *position < definition.data_schema.fields.len());
+            .filter(|position| wants_bounds && *position < definition.data_schema.fields.len());
         let mut known = ScanStatistics::new(&self.files, definition, data_columns.clone());
         if let Some(needed) =
             self.limit.map(|rows| known.files_for(rows)).filter(|needed| *needed < self.files.len())

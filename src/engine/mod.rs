@@ -29,7 +29,7 @@ impl From<DataFusionError> for Error {
             _ => ErrorKind::InvalidInput,
         };
         // The outer layers only name the optimizer rule that was running.
-        let message = error.find_root().strip_backtrace();
+        let message = error.find_root().message().into_owned();
         Self::wrap_as(kind, message, error)
     }
 }

@@ -110,7 +110,12 @@ impl Stats {
                 min: join(&|part| &part.columns[index].min)?,
                 max: join(&|part| &part.columns[index].max)?,
                 null_count: join(&|part| &part.columns[index].null_count)?.as_primitive().clone(),
-                nan_count: join(&|part| &part.columns[index].nan_count)?.as_primitive().clone(),
+                nan_count: match parts[0].columns[index].min.data_type().is_floating() {
+                    true => join(&|part| &part.columns[index].nan_count)?.as_primitive().clone(),
+                    false => {
+                        Int64Array::new_null(parts.iter().map(|part| part.num_records.len()).sum())
+                    }
+                },
             });
         }
         Ok(Stats { num_records: join(&|part| &part.num_records)?.as_primitive().clone(), columns })

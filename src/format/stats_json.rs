@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use arrow::array::{AsArray, Int64Array};
+use arrow::array::{AsArray, Int64Array, new_null_array};
 use chrono::{DateTime, Datelike};
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde::ser::{Serialize, SerializeMap, Serializer};
@@ -164,8 +164,9 @@ pub(crate) fn parse<'a>(
         texts.iter_mut().zip(&mut found).for_each(|(text, raw)| text.push(raw.take()));
     }
 
-    let typed = |slot: usize, data_type: &DataType| {
-        text::parse_each(texts[slot].iter().map(|raw| raw.and_then(unquote)), data_type)
+    let typed = |slot: usize, data_type: &DataType| match texts[slot].iter().any(Option::is_some) {
+        true => text::parse_each(texts[slot].iter().map(|raw| raw.and_then(unquote)), data_type),
+        false => new_null_array(&data_type.to_arrow(), count),
     };
     let counts = |array: arrow::array::ArrayRef| -> Int64Array { array.as_primitive().clone() };
     let num_records = counts(typed(0, &DataType::Long));
@@ -178,7 +179,7 @@ pub(crate) fn parse<'a>(
     Stats { num_records, columns: columns.collect() }
 }
 
-#[inline]
+#[inline(always)]
 fn unquote(raw: &str) -> Option<Cow<'_, str>> {
     match raw.as_bytes().first()? {
         b'"' if raw.contains('\\') => serde_json::from_str::<String>(raw).ok().map(Cow::Owned),

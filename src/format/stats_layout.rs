@@ -3,6 +3,8 @@
 //! One writer's statistics differ only in their values. So once one has been parsed in full, the
 //! others are read by checking that the text between the values is the same.
 
+use super::text::same_bytes;
+
 /// The text before a value, and the slot that the value goes to if it is wanted.
 struct Step<'a> {
     before: &'a [u8],
@@ -30,23 +32,6 @@ fn value_end(json: &[u8], start: usize) -> Option<usize> {
         _ => Some(
             at + json[at..].iter().position(|byte| matches!(byte, b',' | b'}' | b']' | ..=b' '))?,
         ),
-    }
-}
-
-/// `json` has `expected` at `at`. Most such texts are too short to be worth a call to `memcmp`.
-#[inline]
-fn has_at(json: &[u8], at: usize, expected: &[u8]) -> bool {
-    let Some(found) = json.get(at..at + expected.len()) else { return false };
-    match expected.len() {
-        4..8 => {
-            (found.first_chunk::<4>() == expected.first_chunk())
-                & (found.last_chunk::<4>() == expected.last_chunk())
-        }
-        8..=16 => {
-            (found.first_chunk::<8>() == expected.first_chunk())
-                & (found.last_chunk::<8>() == expected.last_chunk())
-        }
-        _ => found == expected,
     }
 }
 
@@ -81,8 +66,8 @@ impl<'a> Layout<'a> {
     pub fn pick<'b>(&self, json: &'b str, found: &mut [Option<&'b str>]) -> Option<()> {
         let (bytes, mut at) = (json.as_bytes(), 0);
         for step in &self.steps {
-            has_at(bytes, at, step.before).then_some(())?;
             let start = at + step.before.len();
+            same_bytes(bytes.get(at..start)?, step.before).then_some(())?;
             at = value_end(bytes, start)?;
             if let Some(slot) = step.slot {
                 found[slot] = json.get(start..at);

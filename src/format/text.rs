@@ -84,6 +84,7 @@ fn spells_non_finite(text: &str) -> bool {
     !text.bytes().any(|byte| byte.is_ascii_digit())
 }
 
+#[inline]
 fn parse_integer<T: TryFrom<i64>>(text: &str) -> Option<T> {
     let wide = text.parse::<i64>().ok().or_else(|| parse_scaled(text, 0)?.try_into().ok())?;
     wide.try_into().ok()
@@ -155,6 +156,27 @@ pub(crate) fn after_prefix(prefix: &str) -> Option<String> {
         }
     }
     None
+}
+
+/// `a == b`, without a call to `memcmp` for short values.
+#[inline]
+pub(crate) fn same_bytes(a: &[u8], b: &[u8]) -> bool {
+    a.len() == b.len()
+        && match a.len() {
+            0 => true,
+            1..4 => (a[0] == b[0]) & (a[a.len() / 2] == b[a.len() / 2]) & (a.last() == b.last()),
+            4..8 => {
+                (a.first_chunk::<4>() == b.first_chunk()) & (a.last_chunk::<4>() == b.last_chunk())
+            }
+            8..=16 => {
+                (a.first_chunk::<8>() == b.first_chunk()) & (a.last_chunk::<8>() == b.last_chunk())
+            }
+            17..=32 => {
+                (a.first_chunk::<16>() == b.first_chunk())
+                    & (a.last_chunk::<16>() == b.last_chunk())
+            }
+            _ => a == b,
+        }
 }
 
 #[cfg(test)]

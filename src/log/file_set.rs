@@ -8,7 +8,7 @@ use foldhash::HashSet;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use super::checkpoint::row_group::RowGroup;
+use super::checkpoint::rows::CheckpointRows;
 use crate::error::Result;
 use crate::format::action::{DataFile, FileKey};
 use crate::format::definition::Definition;
@@ -20,7 +20,7 @@ use crate::format::stats_json;
 enum Source {
     /// Added by commits since the checkpoint.
     Listed(Vec<Arc<DataFile>>),
-    Checkpoint(Arc<RowGroup>),
+    Checkpoint(Arc<CheckpointRows>),
 }
 
 /// A row per file. Snapshots that share a checkpoint share its sets, and may differ in schema, so
@@ -50,8 +50,8 @@ impl FileSet {
         Self::new(Source::Listed(files))
     }
 
-    pub(super) fn in_checkpoint(row_group: Arc<RowGroup>) -> Self {
-        Self::new(Source::Checkpoint(row_group))
+    pub(super) fn in_checkpoint(stretch: Arc<CheckpointRows>) -> Self {
+        Self::new(Source::Checkpoint(stretch))
     }
 
     fn new(source: Source) -> Self {
@@ -61,24 +61,24 @@ impl FileSet {
     pub fn len(&self) -> usize {
         match &self.source {
             Source::Listed(files) => files.len(),
-            Source::Checkpoint(group) => group.len(),
+            Source::Checkpoint(stretch) => stretch.len(),
         }
     }
 
     /// The rows that hold a file which is not among `superseded`.
     pub(super) async fn rows_except(&self, superseded: &HashSet<FileKey>) -> Result<BooleanBuffer> {
-        let group = match &self.source {
+        let stretch = match &self.source {
             Source::Listed(files) => {
                 return Ok(files.iter().map(|file| !superseded.contains(&file.key())).collect());
             }
-            Source::Checkpoint(group) => group,
+            Source::Checkpoint(stretch) => stretch,
         };
-        let rows = self.add_rows.get_or_try_init(|| group.add_rows()).await?;
+        let rows = self.add_rows.get_or_try_init(|| stretch.add_rows()).await?;
         if superseded.is_empty() {
             return Ok(rows.clone());
         }
-        let paths = self.paths.get_or_try_init(|| group.paths()).await?;
-        Ok(rows & &!&group.rows_in(rows, paths, superseded).await?)
+        let paths = self.paths.get_or_try_init(|| stretch.paths()).await?;
+        Ok(rows & &!&stretch.rows_in(rows, paths, superseded).await?)
     }
 
     pub async fn partition_column(&self, field: &Field) -> Result<Arc<PartitionColumn>> {
@@ -89,7 +89,7 @@ impl FileSet {
         }
         let column = Arc::new(match &self.source {
             Source::Listed(files) => PartitionColumn::of_files(files, field),
-            Source::Checkpoint(group) => group.partition_column(field).await?,
+            Source::Checkpoint(stretch) => stretch.partition_column(field).await?,
         });
         self.loaded.lock().partitions.push((field.clone(), column.clone()));
         Ok(column)
@@ -109,7 +109,7 @@ impl FileSet {
                 Source::Listed(files) => {
                     stats_json::parse(files.iter().map(|file| file.stats.as_deref()), &missing)
                 }
-                Source::Checkpoint(group) => group.stats(&missing).await?,
+                Source::Checkpoint(stretch) => stretch.stats(&missing).await?,
             };
             let mut loaded = self.loaded.lock();
             loaded.num_records = Some(stats.num_records);
@@ -139,14 +139,14 @@ impl FileSet {
                     .map(|file| file.deletion_vector.as_ref().map(|v| v.cardinality as i64))
                     .collect(),
             ),
-            Source::Checkpoint(group) => (group.sizes().await?, group.deleted_rows().await?),
+            Source::Checkpoint(stretch) => (stretch.sizes().await?, stretch.deleted_rows().await?),
         })
     }
 
     pub async fn files(&self, rows: &BooleanBuffer) -> Result<Vec<Arc<DataFile>>> {
         match &self.source {
             Source::Listed(files) => Ok(rows.set_indices().map(|row| files[row].clone()).collect()),
-            Source::Checkpoint(group) => group.files(rows).await,
+            Source::Checkpoint(stretch) => stretch.files(rows).await,
         }
     }
 }

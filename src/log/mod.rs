@@ -148,8 +148,9 @@ impl Log {
         let interval = snapshot.definition().properties.checkpoint_interval;
         let actions: usize =
             snapshot.tail().iter().map(|c| c.actions.adds.len() + c.actions.removes.len()).sum();
-        let rows =
-            snapshot.checkpoint().map_or(0, |c| c.row_groups.iter().map(|group| group.len()).sum());
+        let rows = snapshot
+            .checkpoint()
+            .map_or(0, |c| c.stretches.iter().map(|stretch| stretch.len()).sum());
         let on_interval = snapshot.version() > 0 && snapshot.version().is_multiple_of(interval);
         if on_interval || actions >= LARGE_TAIL_ACTIONS.max(rows / 4) {
             self.write_checkpoint(snapshot, false).await?;

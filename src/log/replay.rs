@@ -120,8 +120,8 @@ impl FileIndex {
 
     pub(super) async fn tombstones_after(&self, oldest_ms: i64) -> Result<Vec<Arc<Remove>>> {
         let mut tombstones = self.recent_tombstones.clone();
-        for group in self.checkpoint.iter().flat_map(|checkpoint| &checkpoint.row_groups) {
-            let older = group.tombstones().await?;
+        for stretch in self.checkpoint.iter().flat_map(|checkpoint| &checkpoint.stretches) {
+            let older = stretch.tombstones().await?;
             tombstones
                 .extend(older.into_iter().filter(|file| !self.superseded.contains(&file.key())));
         }

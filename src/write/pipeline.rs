@@ -19,7 +19,7 @@ use crate::storage::{CONCURRENT_REQUESTS, Storage};
 
 const ROW_GROUP_ROWS: usize = 131_072;
 /// Of Arrow data, which is several times its encoded size.
-const ROW_GROUP_BYTES: usize = 48 << 20;
+const ROW_GROUP_BYTES: usize = 32 << 20;
 /// A job takes one slot, and another for each this many bytes of its rows.
 const SLOT_BYTES: usize = 2 << 20;
 /// Below this, handing the rows to another thread takes longer than writing them.

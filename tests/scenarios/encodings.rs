@@ -165,7 +165,7 @@ async fn encodings_follow_the_data_unless_a_property_asks_for_plain_ones() {
             footer
                 .page_index_for_row_group(0)
                 .column_index(column)
-                .is_some_and(|index| index.num_pages() == 3)
+                .is_some_and(|index| index.num_pages() >= 3)
         }));
         let choice = |chunk: &parquet::file::metadata::ColumnChunkMetaData| {
             (

@@ -1,10 +1,8 @@
-//! What a checkpoint's row group says about data files, a column at a time.
+//! What a stretch of a checkpoint says about data files, a column at a time.
 
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanBufferBuilder, Int64Array, RecordBatch, new_null_array,
-};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, new_null_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{cast, concat};
 use arrow::datatypes::DataType as ArrowType;
@@ -13,7 +11,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::layout::{PARTITION_VALUES_PARSED, STATS_PARSED};
-use super::row_group::RowGroup;
+use super::rows::{CheckpointRows, mask};
 use crate::error::{Error, Result};
 use crate::format::action::{Action, DataFile, FileKey, Remove, decode_path};
 use crate::format::partition::PartitionColumn;
@@ -29,7 +27,7 @@ fn descend(batch: &RecordBatch, path: &[&str]) -> Option<ArrayRef> {
     })
 }
 
-impl RowGroup {
+impl CheckpointRows {
     /// The whole column at `path`, if it is there with this type.
     async fn column(&self, path: &[&str], data_type: &ArrowType) -> Result<Option<ArrayRef>> {
         let leaves = self.leaves_under(path);
@@ -43,7 +41,8 @@ impl RowGroup {
             }
             _ => None,
         };
-        let arrays: Option<Vec<_>> = self.read_all(leaves).await?.iter().map(typed).collect();
+        let arrays: Option<Vec<_>> =
+            self.map(leaves, None, |batch| Ok(typed(&batch))).await?.into_iter().collect();
         Ok(arrays
             .map(|arrays| concat(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>()))
             .transpose()?)
@@ -58,7 +57,7 @@ impl RowGroup {
     }
 
     pub(in crate::log) async fn add_rows(&self) -> Result<BooleanBuffer> {
-        self.rows_with(&[("add", "size")]).await
+        self.rows_with("add", "size").await
     }
 
     pub(in crate::log) async fn sizes(&self) -> Result<Int64Array> {
@@ -91,12 +90,13 @@ impl RowGroup {
             path[0] == "add" && ["path", "size", "deletionVector"].contains(&path[1].as_str())
         });
         let actions: Vec<Action> = self.deserialize(identity, &same_path).await?;
-        let mut found = BooleanBufferBuilder::new(rows.len());
-        found.append_n(rows.len(), false);
-        for (row, action) in same_path.set_indices().zip(actions) {
-            found.set_bit(row, action.add.is_some_and(|file| keys.contains(&file.key())));
-        }
-        Ok(found.finish())
+        let is_listed = |(_, action): &(usize, Action)| {
+            action.add.as_ref().is_some_and(|file| keys.contains(&file.key()))
+        };
+        Ok(mask(
+            rows.len(),
+            same_path.set_indices().zip(actions).filter(is_listed).map(|(row, _)| row..row + 1),
+        ))
     }
 
     pub(in crate::log) async fn partition_column(&self, field: &Field) -> Result<PartitionColumn> {
@@ -109,7 +109,7 @@ impl RowGroup {
             return Ok(PartitionColumn::typed(values));
         }
         let path = ["add", "partitionValues"];
-        let name = field.name.clone();
+
         let values_of_column = move |batch: RecordBatch| {
             let lookup = || {
                 let maps = descend(&batch, &path)?;
@@ -118,7 +118,7 @@ impl RowGroup {
                 let entry = |(row, ends): (usize, &[i32])| {
                     let mut entries = ends[0] as u32..ends[1] as u32;
                     entries.find(|&entry| {
-                        maps.is_valid(row) && same_name(keys.value(entry as usize), &name)
+                        maps.is_valid(row) && same_name(keys.value(entry as usize), &field.name)
                     })
                 };
                 let entries: arrow::array::UInt32Array =
@@ -143,13 +143,13 @@ impl RowGroup {
         if has_own_parsed || !self.has_json_stats() {
             return self.parsed_stats(leaves).await;
         }
-        let leaves = leaves.to_vec();
+
         let parse = move |batch: RecordBatch| {
             let json = descend(&batch, &["add", "stats"]);
             let json = json.as_ref().and_then(|json| json.as_string_view_opt());
             Ok(stats_json::parse(
                 json.ok_or_else(|| Error::corrupt("add.stats is not text"))?.iter(),
-                &leaves,
+                leaves,
             ))
         };
         Stats::concat(&self.map(self.leaves_under(&["add", "stats"]), None, parse).await?)
@@ -210,7 +210,7 @@ impl RowGroup {
     }
 
     pub(in crate::log) async fn tombstones(&self) -> Result<Vec<Arc<Remove>>> {
-        let rows = self.rows_with(&[("remove", "path")]).await?;
+        let rows = self.rows_with("remove", "path").await?;
         let actions: Vec<Action> = self.deserialize(self.action_leaves("remove"), &rows).await?;
         Ok(actions.into_iter().filter_map(|action| action.remove).collect())
     }

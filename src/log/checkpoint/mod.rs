@@ -2,14 +2,14 @@
 
 mod file_columns;
 mod layout;
-pub(super) mod row_group;
+pub(super) mod rows;
 pub(super) mod write;
 
 use std::sync::Arc;
 
 use futures::future::try_join_all;
 
-use self::row_group::RowGroup;
+use self::rows::CheckpointRows;
 use super::file_set::FileSet;
 use crate::error::{Error, Result};
 use crate::format::Version;
@@ -30,17 +30,18 @@ pub(super) struct Checkpoint {
     pub identity: (String, Stamp),
     /// Everything but adds and removes, which stay in the file until they are needed.
     pub actions: Actions,
-    pub row_groups: Vec<Arc<RowGroup>>,
+    pub stretches: Vec<Arc<CheckpointRows>>,
     pub file_sets: Vec<Arc<FileSet>>,
 }
 
 impl Checkpoint {
     pub async fn open(storage: &Storage, version: Version, parts: &[String]) -> Result<Self> {
-        let opened = try_join_all(parts.iter().map(|part| RowGroup::all_of(storage, part))).await?;
+        let opened =
+            try_join_all(parts.iter().map(|part| CheckpointRows::all_of(storage, part))).await?;
         let identity = (parts[0].clone(), opened[0].0.clone());
-        let row_groups: Vec<_> = opened.into_iter().flat_map(|(_, groups)| groups).collect();
+        let stretches: Vec<_> = opened.into_iter().flat_map(|(_, stretches)| stretches).collect();
         let mut actions = Actions::default();
-        for found in try_join_all(row_groups.iter().map(|group| table_actions(group))).await? {
+        for found in try_join_all(stretches.iter().map(|stretch| table_actions(stretch))).await? {
             found.into_iter().for_each(|action| actions.push(action));
         }
         if actions.protocol.is_none() || actions.metadata.is_none() {
@@ -49,16 +50,20 @@ impl Checkpoint {
                 parts[0]
             )));
         }
-        let with_files = row_groups.iter().filter(|group| group.may_have("add", "size"));
-        let file_sets =
-            with_files.map(|group| Arc::new(FileSet::in_checkpoint(group.clone()))).collect();
-        Ok(Self { version, identity, actions, row_groups, file_sets })
+
+        let file_sets = stretches
+            .iter()
+            .map(|stretch| Arc::new(FileSet::in_checkpoint(stretch.clone())))
+            .collect();
+        Ok(Self { version, identity, actions, stretches, file_sets })
     }
 }
 
-async fn table_actions(group: &RowGroup) -> Result<Vec<Action>> {
-    let rows = group.rows_with(&TABLE_ACTIONS).await?;
-    let is_table_action =
-        |path: &[String]| TABLE_ACTIONS.iter().any(|(action, _)| path[0] == *action);
-    group.deserialize(group.leaves(is_table_action), &rows).await
+async fn table_actions(stretch: &CheckpointRows) -> Result<Vec<Action>> {
+    let mut actions = Vec::new();
+    for (action, field) in TABLE_ACTIONS {
+        let rows = stretch.rows_with(action, field).await?;
+        actions.extend(stretch.deserialize(stretch.leaves_under(&[action]), &rows).await?);
+    }
+    Ok(actions)
 }

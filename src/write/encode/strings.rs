@@ -12,9 +12,10 @@ use parquet::file::statistics::{Statistics, ValueStatistics};
 use super::chunk::{Bounds, Chunk, EncodedChunk, PAGE_ROWS};
 use super::hybrid::{self, MAX_DICTIONARY_ENTRIES, index_width};
 use crate::error::Result;
-use crate::format::text::after_prefix;
+use crate::format::text::{after_prefix, same_bytes};
 
-const PAGE_BYTES: usize = 1 << 20;
+/// Snappy compresses in blocks of this size, so larger pages would only slow lookups down.
+const PAGE_BYTES: usize = 64 << 10;
 /// A lookup reads the whole dictionary.
 const MAX_DICTIONARY_BYTES: usize = 1 << 20;
 const MAX_BOUND_BYTES: usize = 64;
@@ -138,23 +139,6 @@ impl<'a> Dictionary<'a> {
         });
         Some(index)
     }
-}
-
-/// `a == b`, without a call to `memcmp` for the short values that dictionaries mostly hold.
-#[inline]
-fn same_bytes(a: &[u8], b: &[u8]) -> bool {
-    a.len() == b.len()
-        && match a.len() {
-            0 => true,
-            1..4 => (a[0] == b[0]) & (a[a.len() / 2] == b[a.len() / 2]) & (a.last() == b.last()),
-            4..8 => {
-                (a.first_chunk::<4>() == b.first_chunk()) & (a.last_chunk::<4>() == b.last_chunk())
-            }
-            8..=16 => {
-                (a.first_chunk::<8>() == b.first_chunk()) & (a.last_chunk::<8>() == b.last_chunk())
-            }
-            _ => a == b,
-        }
 }
 
 /// `a < b`, which the first eight bytes mostly decide.
