@@ -189,9 +189,9 @@ class Race:
 
     def workloads(self, wanted: list[str]) -> Iterator[Workload]:
         makers: dict[str, Callable[[str], Workload]] = {
+            "commits": self.commits,
             "load": lambda name: self.load(name, 2, "lineitem"),
             "load-partitioned": lambda name: self.load(name, 3, "monthly", "l_month"),
-            "commits": self.commits,
             "open": lambda name: self.open_many(name, 5, "id = 12345678"),
             "open-by-partition": lambda name: self.open_many(
                 name, 5, "day = 617 AND id = 12345678"
@@ -213,21 +213,24 @@ class Race:
         return (makers[name](name) for name in wanted or makers)
 
     def run(self, workload: Workload, rounds: int) -> None:
+        used = self.tables / "used"
+        used.mkdir()
         for round_number in range(rounds):
             for contender, command in workload.commands.items():
-                shutil.rmtree(self.scratch, ignore_errors=True)
                 workload.before_each(contender)
                 result, peak_mb = measure(command)
                 workload.seconds.setdefault(contender, []).append(result["seconds"])
                 workload.peak_mb[contender] = max(peak_mb, workload.peak_mb.get(contender, 0))
-                if workload.writes and round_number > 0:
-                    continue
                 kind = "ducklake" if contender == "DuckLake" else "delta"
                 answer = check(kind, self.scratch) if workload.writes else result["answer"]
+                if workload.writes:
+                    # Not deleted yet: ext4 is slow to create files just after many were deleted.
+                    self.scratch.rename(used / f"{contender}-{round_number}")
                 if answer != workload.expected:
                     raise SystemExit(
                         f"{workload.name}: {contender} gave {answer}, not {workload.expected}"
                     )
+        shutil.rmtree(used)
 
 
 def report(workload: Workload) -> str:

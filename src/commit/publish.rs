@@ -39,21 +39,21 @@ pub(super) async fn publish(
                     "the store cannot create a file only if it is absent, which commits need",
                 ));
             }
-            // A disk leaves nothing in flight, so its answer is final.
-            ErrorKind::AlreadyExists if storage.is_local() => return Ok(None),
-            _ if storage.is_local() => return Err(error),
             _ => {}
         }
-        // Even "already exists" can be the answer to a client's own resent request.
+        // Even "already exists" can be the answer to our own resent request, on NFS as well.
         let error = match CommitFile::read(storage, version).await {
-            Ok(Some(found)) => {
-                let is_ours = found.actions.info.get(COMMIT_ID) == actions.info.get(COMMIT_ID);
-                return Ok(is_ours.then(|| CommitFile {
-                    version,
-                    actions,
-                    stamp: found.stamp.clone(),
-                }));
+            Ok(Some(found)) if found.actions.info.get(COMMIT_ID) != actions.info.get(COMMIT_ID) => {
+                return Ok(None);
             }
+            Ok(Some(found)) => match storage.sync(&[&uri]).await {
+                Ok(()) => {
+                    return Ok(Some(CommitFile { version, actions, stamp: found.stamp.clone() }));
+                }
+                Err(error) => break error,
+            },
+            // A file system leaves nothing in flight, so what is not there now never will be.
+            Ok(None) if storage.is_local() => return Err(error),
             Ok(None) => error,
             Err(error) => error,
         };

@@ -114,7 +114,8 @@ async fn commit(
         let turn = log.commit_turn.lock().await;
         let started_ms = storage.now_ms();
         let overtaken = lost || log.newest_version() > head.as_ref().map(Snapshot::version);
-        if overtaken || started_ms - read_at_ms > STALE_AFTER_MS {
+        // On a disk, looking costs far less than a lost attempt does.
+        if overtaken || storage.is_local() || started_ms - read_at_ms > STALE_AFTER_MS {
             match &mut head {
                 Some(head) => {
                     let Some(winners) = log.commits_after(head).await? else {

@@ -14,21 +14,25 @@ use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
 
 use crate::error::Result;
+use crate::log::snapshot::Snapshot;
 use crate::write::conform::in_layout;
-use crate::write::source::Source;
+use crate::write::source::{Query, Source};
 
 /// A stream of Arrow batches of one schema, in no particular order unless the query asks for one.
-/// It converts into a [`Source`], to be written to a table.
+///
+/// It converts into a [`Source`], to be written to a table. If that is a table whose latest version
+/// it reads, the query runs again whenever the table has changed, so that no commit is undone.
 #[must_use]
 pub struct Batches {
     schema: SchemaRef,
     stream: BoxStream<'static, Result<RecordBatch>>,
+    query: Option<Query>,
 }
 
 impl Batches {
     pub(crate) async fn execute(state: &SessionState, plan: &LogicalPlan) -> Result<Self> {
         let stream = execute_stream(state.create_physical_plan(plan).await?, state.task_ctx())?;
-        Ok(Self { schema: stream.schema(), stream: stream.err_into().boxed() })
+        Ok(Self { schema: stream.schema(), stream: stream.err_into().boxed(), query: None })
     }
 
     /// The same rows under the names that `rename` gives each position.
@@ -54,7 +58,26 @@ impl Batches {
     fn with_fields(self, fields: Fields) -> Self {
         let schema = Arc::new(ArrowSchema::new(fields));
         let target = schema.clone();
-        Self { schema, stream: self.stream.map(move |batch| in_layout(&batch?, &target)).boxed() }
+        Self {
+            schema,
+            stream: self.stream.map(move |batch| in_layout(&batch?, &target)).boxed(),
+            ..self
+        }
+    }
+
+    /// Notes that these rows read `snapshots`, and how to get them from a newer one.
+    pub(crate) fn repeatable<F: Future<Output = Result<Source>> + Send + 'static>(
+        self,
+        snapshots: Vec<Snapshot>,
+        run: impl Fn(Snapshot) -> F + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            query: Some(Query {
+                snapshots,
+                run: Arc::new(move |snapshot| Box::pin(run(snapshot))),
+            }),
+            ..self
+        }
     }
 
     pub(crate) fn in_table(self, name: String) -> Self {
@@ -76,19 +99,21 @@ impl Stream for Batches {
     type Item = Result<RecordBatch>;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        // What is left is no longer the result of the query.
+        self.query = None;
         self.stream.poll_next_unpin(context)
     }
 }
 
 impl From<RecordBatch> for Batches {
     fn from(batch: RecordBatch) -> Self {
-        Self { schema: batch.schema(), stream: stream::iter([Ok(batch)]).boxed() }
+        Self { schema: batch.schema(), stream: stream::iter([Ok(batch)]).boxed(), query: None }
     }
 }
 
 impl From<Batches> for Source {
     fn from(batches: Batches) -> Self {
-        Source::from_stream(batches.schema, batches.stream)
+        Source { query: batches.query, ..Source::from_stream(batches.schema, batches.stream) }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Gives DataFusion the bytes and footers of data files.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -16,9 +17,10 @@ use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::basic::Type as PhysicalType;
 use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::{
-    ColumnChunkMetaData, PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader,
+    ColumnChunkMetaData, KeyValue, PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader,
 };
 
+use super::file_columns::MAY_HOLD_NAN;
 use crate::error::{Error, ErrorKind, Result};
 use crate::storage::Storage;
 use crate::storage::reader::{FileReader, external};
@@ -104,15 +106,17 @@ fn trustworthy(footer: ParquetMetaData) -> ParquetResult<ParquetMetaData> {
         matches!(chunk.column_type(), PhysicalType::FLOAT | PhysicalType::DOUBLE)
             && chunk.statistics().and_then(|statistics| statistics.nan_count_opt()) != Some(0)
     };
-    let mut builder = footer.into_builder().set_key_value_metadata(None);
-    let mut groups = builder.take_row_groups();
+    let mut builder = footer.into_builder();
+    let (mut groups, mut marks) = (builder.take_row_groups(), BTreeSet::new());
     for chunk in
         groups.iter_mut().flat_map(|group| group.columns_mut()).filter(|chunk| may_hide_nan(chunk))
     {
+        marks.insert(format!("{MAY_HOLD_NAN}{}", chunk.column_path().parts()[0]));
         let unbounded = chunk.clone().into_builder().clear_statistics();
         *chunk = unbounded.set_column_index_offset(None).set_column_index_length(None).build()?;
     }
-    Ok(builder.set_row_groups(groups).build())
+    let marks = marks.into_iter().map(|key| KeyValue::new(key, String::new()));
+    Ok(builder.set_row_groups(groups).set_key_value_metadata(Some(marks.collect())).build())
 }
 
 impl AsyncFileReader for DataFileReader {

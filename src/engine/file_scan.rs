@@ -22,7 +22,7 @@ use object_store::ObjectMeta;
 use parquet::arrow::RowNumber;
 use parquet::arrow::arrow_reader::RowSelection;
 
-use super::file_names::AnyCase;
+use super::file_columns::FileColumns;
 use super::file_reader::{DataFileReader, ReaderFactory};
 use super::statistics::ScanStatistics;
 use crate::error::{Error, Result};
@@ -151,7 +151,7 @@ impl<'a> FileScan<'a> {
             FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))
                 .with_projection_indices(Some(projection))?
                 .with_file_groups(groups)
-                .with_expr_adapter(Some(Arc::new(AnyCase)))
+                .with_expr_adapter(Some(Arc::new(FileColumns)))
                 .with_limit(self.limit);
         if trusted {
             config = config.with_statistics(total);

@@ -3,7 +3,7 @@
 pub(crate) mod batches;
 mod coercion;
 pub(crate) mod dialect;
-mod file_names;
+mod file_columns;
 mod file_reader;
 pub(crate) mod file_scan;
 mod filters;

@@ -15,7 +15,7 @@ use crate::storage::task;
 use crate::write::source::Source;
 
 /// Batches that each unit may have waiting.
-const BATCHES_AHEAD: usize = 4;
+const BATCHES_AHEAD: usize = 3;
 
 /// Reads local CSV, JSON Lines, Parquet or Arrow files as a [`Source`].
 ///

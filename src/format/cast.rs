@@ -17,6 +17,7 @@ use arrow::util::display::array_value_to_string;
 
 use super::arrow_types::{list_element, map_entries, map_entry_fields, struct_fields};
 use super::evolution::{convertible, type_mismatch, unknown_column};
+use super::nan::with_one_nan;
 use super::schema::{DataType, Schema};
 use super::text;
 use crate::error::{Error, Result};
@@ -116,7 +117,7 @@ pub(crate) fn convert(array: &ArrayRef, to: &DataType, name: &str, strings: Stri
             )?))
         }
         (from, to) if from.is_nested() || to.is_nested() => Err(mismatch()?.into()),
-        _ => convert_primitive(array, to, name, strings),
+        _ => convert_primitive(array, to, name, strings).map(|array| with_one_nan(&array)),
     }
 }
 

@@ -6,6 +6,7 @@ pub(crate) mod cast;
 pub(crate) mod definition;
 pub(crate) mod evolution;
 pub(crate) mod features;
+pub(crate) mod nan;
 pub(crate) mod partition;
 pub(crate) mod properties;
 pub(crate) mod schema;

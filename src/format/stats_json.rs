@@ -136,12 +136,13 @@ pub(crate) fn parse<'a>(
     leaves: &[Leaf],
 ) -> Stats {
     let slot = |leaf: usize, section: usize| 1 + leaf * SECTIONS.len() + section;
-    let mut wanted = Tree::new();
+    let (mut wanted, mut wanted_count) = (Tree::new(), 1);
     wanted.insert(NUM_RECORDS, &[], 0);
     for (index, leaf) in leaves.iter().enumerate() {
         for (number, section) in SECTIONS.into_iter().enumerate() {
             if section_covers(section, &leaf.data_type) {
                 wanted.insert(section, &leaf.path, slot(index, number));
+                wanted_count += 1;
             }
         }
     }
@@ -156,7 +157,7 @@ pub(crate) fn parse<'a>(
             found.fill(None);
             let picker = Picker { wanted: &wanted, found: &mut found };
             match picker.deserialize(&mut serde_json::Deserializer::from_str(json)) {
-                Ok(()) if count > 1 => layout = Layout::of(json, &found),
+                Ok(()) if count > 1 => layout = Layout::of(json, &found, wanted_count),
                 Ok(()) => {}
                 Err(_) => found.fill(None),
             }

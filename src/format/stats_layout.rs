@@ -13,7 +13,8 @@ struct Step<'a> {
 
 pub(super) struct Layout<'a> {
     steps: Vec<Step<'a>>,
-    after: &'a [u8],
+    /// The text after the last value, unless every slot is filled before that.
+    after: Option<&'a [u8]>,
 }
 
 /// Where the string, number or word at `start` ends.
@@ -36,8 +37,8 @@ fn value_end(json: &[u8], start: usize) -> Option<usize> {
 }
 
 impl<'a> Layout<'a> {
-    /// The layout of `json`, which is valid, and of which `found` holds a slice for each slot.
-    pub fn of(json: &'a str, found: &[Option<&'a str>]) -> Option<Self> {
+    /// The layout of `json`, which is valid, and of which `found` holds up to `wanted` slices.
+    pub fn of(json: &'a str, found: &[Option<&'a str>], wanted: usize) -> Option<Self> {
         let bytes = json.as_bytes();
         let mut slots: Vec<_> =
             (0..found.len()).filter_map(|slot| Some((found[slot]?.as_ptr(), slot))).collect();
@@ -59,7 +60,12 @@ impl<'a> Layout<'a> {
             }
             at = end;
         }
-        slots.next().is_none().then_some(Self { steps, after: &bytes[text_start..] })
+        let is_complete = steps.iter().filter(|step| step.slot.is_some()).count() == wanted;
+        while is_complete && steps.pop_if(|step| step.slot.is_none()).is_some() {}
+        slots
+            .next()
+            .is_none()
+            .then_some(Self { steps, after: (!is_complete).then_some(&bytes[text_start..]) })
     }
 
     /// Fills `found` from `json`, unless its layout is another.
@@ -73,6 +79,6 @@ impl<'a> Layout<'a> {
                 found[slot] = json.get(start..at);
             }
         }
-        (bytes[at..] == *self.after).then_some(())
+        self.after.is_none_or(|after| bytes[at..] == *after).then_some(())
     }
 }

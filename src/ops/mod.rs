@@ -1,5 +1,6 @@
 //! Operations on a table. Each is a builder that you configure and await.
 
+mod input;
 #[cfg(feature = "engine")]
 pub(crate) mod merge;
 #[cfg(feature = "engine")]
@@ -9,7 +10,7 @@ mod report;
 #[cfg(feature = "engine")]
 mod row_changes;
 pub(crate) mod write;
-pub(crate) mod write_statement;
+mod write_statement;
 
 fn names(columns: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
     columns.into_iter().map(Into::into).collect()

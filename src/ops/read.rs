@@ -22,6 +22,7 @@ use crate::scan::plan::ScanPlan;
 use crate::scan::predicate::Predicate;
 
 /// Reads rows, in parallel and with pruning. Made by [`Table::read`](crate::Table::read).
+#[derive(Clone)]
 #[must_use = "a read does nothing until it is streamed or collected"]
 pub struct Read {
     log: Arc<Log>,
@@ -72,9 +73,18 @@ impl Read {
 
     /// Starts reading.
     pub async fn stream(self) -> Result<Batches> {
+        let snapshot = self.log.named(self.log.snapshot(self.as_of).await)?;
+        let batches = self.stream_of(&snapshot).await?;
+        let latest = Vec::from_iter((self.as_of == AsOf::Latest).then_some(snapshot));
+        Ok(batches.repeatable(latest, move |snapshot| {
+            let read = self.clone();
+            async move { Ok(read.stream_of(&snapshot).await?.into()) }
+        }))
+    }
+
+    async fn stream_of(&self, snapshot: &Snapshot) -> Result<Batches> {
         let stream = async {
-            let snapshot = self.log.snapshot(self.as_of).await?;
-            let (state, mut plan) = self.filtered(&snapshot)?;
+            let (state, mut plan) = self.filtered(snapshot)?;
             if let Some(columns) = &self.columns {
                 plan =
                     plan.project(snapshot.schema().require_all(columns)?.into_iter().map(ident))?;

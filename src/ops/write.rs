@@ -8,7 +8,7 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 
 use super::names;
-use super::write_statement::{Rows, WriteStatement};
+use super::write_statement::WriteStatement;
 use crate::commit::run;
 use crate::commit::staged::AppVersion;
 use crate::error::{Error, Result};
@@ -16,6 +16,7 @@ use crate::format::Version;
 use crate::format::properties::{parse_bool, parse_size};
 use crate::log::Log;
 use crate::write::FileLimits;
+use crate::write::source::Source;
 
 /// What a write does if the table exists. If it does not, every mode creates it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -88,7 +89,7 @@ pub(super) struct Settings {
 #[must_use = "a write does nothing until it is awaited"]
 pub struct Write {
     log: Arc<Log>,
-    rows: Rows,
+    rows: Source,
     settings: Settings,
     app_id: Option<String>,
     app_version: Option<i64>,
@@ -106,14 +107,8 @@ impl Write {
         "txnVersion",
     ];
 
-    pub(crate) fn new(log: Arc<Log>, rows: impl Into<Rows>) -> Self {
-        Self {
-            log,
-            rows: rows.into(),
-            settings: Settings::default(),
-            app_id: None,
-            app_version: None,
-        }
+    pub(crate) fn new(log: Arc<Log>, rows: Source) -> Self {
+        Self { log, rows, settings: Settings::default(), app_id: None, app_version: None }
     }
 
     fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {

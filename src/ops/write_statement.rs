@@ -8,8 +8,8 @@ use std::sync::Arc;
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::row::{RowConverter, SortField};
 use async_trait::async_trait;
-use futures::future::BoxFuture;
 
+use super::input::Input;
 use super::json_list;
 use super::write::{SaveMode, Settings, WriteReport};
 use crate::commit::run::{Outcome, Statement};
@@ -21,28 +21,11 @@ use crate::format::evolution::{self, NewColumns};
 use crate::format::features::Change;
 use crate::format::partition;
 use crate::format::schema::{Schema, same_name};
+use crate::log::Log;
 use crate::log::snapshot::Snapshot;
-use crate::log::{Log, no_table};
 use crate::scan::predicate::{PartitionFilter, Predicate};
 use crate::write::source::Source;
 use crate::write::{Written, write_files};
-
-type Query = Box<dyn Fn(Snapshot) -> BoxFuture<'static, Result<Source>> + Send>;
-
-/// Where a write's rows come from.
-pub(crate) enum Rows {
-    /// `None` once it has been read.
-    Stream(Option<Source>),
-    /// A query that reads the table itself, and so runs again whenever the table has changed.
-    #[cfg_attr(not(feature = "engine"), expect(dead_code, reason = "only SQL makes one"))]
-    FromTable(Query),
-}
-
-impl From<Source> for Rows {
-    fn from(source: Source) -> Self {
-        Self::Stream(Some(source))
-    }
-}
 
 /// The files, with the schema of the data and the definition that they were written for.
 struct Prepared {
@@ -53,15 +36,15 @@ struct Prepared {
 
 pub(super) struct WriteStatement<'a> {
     log: &'a Log,
-    rows: Rows,
+    input: Input,
     settings: Settings,
     prepared: Option<Prepared>,
     files_removed: u64,
 }
 
 impl<'a> WriteStatement<'a> {
-    pub fn new(log: &'a Log, rows: Rows, settings: Settings) -> Self {
-        Self { log, rows, settings, prepared: None, files_removed: 0 }
+    pub fn new(log: &'a Log, source: Source, settings: Settings) -> Self {
+        Self { log, input: Input::new(source, log), settings, prepared: None, files_removed: 0 }
     }
 
     pub async fn report(self, outcome: Result<Outcome>) -> Result<WriteReport> {
@@ -90,11 +73,7 @@ impl<'a> WriteStatement<'a> {
         snapshot: Option<&Snapshot>,
     ) -> Result<(Arc<Definition>, &Written)> {
         let (log, settings) = (self.log, &self.settings);
-        let source = match &mut self.rows {
-            Rows::Stream(source) => source.take(),
-            Rows::FromTable(query) => Some(query(snapshot.cloned().ok_or_else(no_table)?).await?),
-        };
-        let Some(source) = source else {
+        let Some(source) = self.input.take_for(snapshot).await? else {
             let prepared = self.prepared.as_ref().expect("the source was read to prepare");
             let changed = |detail: String| {
                 Error::conflict(format!(
@@ -173,9 +152,7 @@ impl Statement for WriteStatement<'_> {
         ];
 
         let Some(snapshot) = snapshot else { return Ok(Some(staged)) };
-        if matches!(self.rows, Rows::FromTable(_)) {
-            staged.read(&snapshot, Predicate::Constant(true)).await?;
-        }
+        self.input.record_reads(&mut staged, &snapshot).await?;
         if mode == SaveMode::Overwrite {
             let replaced = match self.settings.dynamic_partitions
                 && !definition.partition_fields.is_empty()

@@ -165,6 +165,14 @@ impl Binder<'_> {
                 )));
             }
             match cast::convert(&run, &data_type, &column.to_string(), Strings::Convert) {
+                // A write takes the double 0.1 for the float 0.1, but they do not compare as equal.
+                Ok(array)
+                    if data_type == DataType::Float
+                        && from != DataType::String
+                        && as_doubles(&array)? != as_doubles(&run)? =>
+                {
+                    return Ok(None);
+                }
                 Ok(array) => converted.push(array),
                 Err(rejection) if from == DataType::String => return Err(rejection.error),
                 Err(_) => return Ok(None),
@@ -177,6 +185,10 @@ impl Binder<'_> {
             None => Ok(None),
         }
     }
+}
+
+fn as_doubles(array: &ArrayRef) -> Result<ArrayRef> {
+    Ok(arrow::compute::cast(array, &DataType::Double.to_arrow())?)
 }
 
 fn join(arrays: &[ArrayRef]) -> Result<ArrayRef> {

@@ -35,10 +35,10 @@ use crate::log::AsOf;
 use crate::log::snapshot::Snapshot;
 
 /// A table as a query names it.
-pub(super) struct Reference {
-    pub path: String,
+struct Reference {
+    path: String,
     span: Span,
-    pub version: Option<TableVersion>,
+    version: Option<TableVersion>,
     /// Its name in the statement's catalog, where each version of a table is a table of its own.
     key: String,
 }
@@ -89,9 +89,15 @@ impl VisitorMut for Tables {
     }
 }
 
-pub(super) fn references(query: &mut ast::Statement) -> Result<Vec<Reference>> {
+fn references(query: &mut ast::Statement) -> Result<Vec<Reference>> {
     let mut tables = Tables::default();
     query.visit(&mut tables).break_value().map_or(Ok(tables.found), Err)
+}
+
+pub(super) struct Answer {
+    pub batches: Batches,
+    /// What the query read as the latest version of each table.
+    pub latest: Vec<Snapshot>,
 }
 
 /// Runs the query in `statement`. `pinned` stands in for the latest version of its table.
@@ -99,7 +105,7 @@ pub(super) async fn run(
     session: &Session,
     statement: &Statement,
     pinned: Option<&Snapshot>,
-) -> Result<Batches> {
+) -> Result<Answer> {
     let parse = |tokens: &[_]| {
         Ok::<_, Error>(Command::parse(tokens)?.into_query().expect("the statement has a query"))
     };
@@ -113,7 +119,7 @@ pub(super) async fn run(
     snapshots.extend(
         pinned.map(|snapshot| ((snapshot.storage().identity(), AsOf::Latest), snapshot.clone())),
     );
-    let mut resolved = Vec::new();
+    let (mut resolved, mut latest) = (Vec::new(), Vec::new());
     for reference in &references {
         let table = session.table(&reference.path)?;
         let key = (table.log().storage.identity(), as_of(reference.version.as_ref(), &state)?);
@@ -122,6 +128,7 @@ pub(super) async fn run(
             None => table.snapshot_as_of(key.1).await?,
         };
         spellings.learn(snapshot.schema());
+        latest.extend((key.1 == AsOf::Latest).then(|| snapshot.clone()));
         snapshots.insert(key, snapshot.clone());
         resolved.push(snapshot);
     }
@@ -147,8 +154,12 @@ pub(super) async fn run(
 
     let plan = state.statement_to_plan(EngineStatement::Statement(Box::new(query))).await?;
     let batches = Batches::execute(&state, &plan).await?;
-    Ok(batches
-        .renamed(|_, name| aliases.get(&fold_case(name)).map_or(name, String::as_str).to_owned()))
+    Ok(Answer {
+        batches: batches.renamed(|_, name| {
+            aliases.get(&fold_case(name)).map_or(name, String::as_str).to_owned()
+        }),
+        latest,
+    })
 }
 
 /// The table, behind a view if another table of the statement spells a column differently.

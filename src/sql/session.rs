@@ -3,12 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::sql::sqlparser::ast;
-use futures::FutureExt;
 use parking_lot::Mutex;
 
 use super::ddl::CreateTable;
-use super::query;
+use super::query::{self, Answer};
 use super::statement::{Command, Insert, Statement};
 use crate::engine::batches::Batches;
 use crate::error::{Error, Result};
@@ -16,7 +14,7 @@ use crate::format::cast::Strings;
 use crate::format::schema::Schema;
 use crate::log::snapshot::Snapshot;
 use crate::ops::write::{SaveMode, Write, WriteReport};
-use crate::ops::write_statement::Rows;
+
 use crate::storage::options::Options;
 use crate::table::Table;
 use crate::write::source::Source;
@@ -61,7 +59,10 @@ impl Session {
     /// Runs one statement. One that commits gives a row with the version and its counts.
     pub async fn execute(&self, statement: &Statement) -> Result<Batches> {
         match Command::parse(&statement.tokens)? {
-            Command::Query(_) => Ok(query::run(self, statement, None).await?.without_views()),
+            Command::Query(_) => Ok(self
+                .repeatable(statement, None, |batches, _| Ok(batches.into()))
+                .await?
+                .without_views()),
             Command::Create(create) => Ok(self.create(create, statement).await?.to_batch().into()),
             Command::Insert(insert) => Ok(self.insert(insert, statement).await?.to_batch().into()),
         }
@@ -80,7 +81,7 @@ impl Session {
         let mut write = match create.query {
             None => table.define(Ok(Schema::new(create.columns))),
             Some(_) => {
-                let rows = Source::from(query::run(self, statement, None).await?);
+                let rows = Source::from(query::run(self, statement, None).await?.batches);
                 // That a column happens to hold no NULL is no reason to forbid them in the table.
                 table
                     .write(Source { schema: rows.schema.map(|schema| schema.relaxed()), ..rows })
@@ -98,32 +99,33 @@ impl Session {
             .await
     }
 
+    /// Runs the statement's query, and has `shape` make a source of it if it must run again.
+    async fn repeatable(
+        &self,
+        statement: &Statement,
+        pinned: Option<&Snapshot>,
+        shape: impl Fn(Batches, &Snapshot) -> Result<Source> + Clone + Send + Sync + 'static,
+    ) -> Result<Batches> {
+        let Answer { batches, latest } = query::run(self, statement, pinned).await?;
+        let (session, statement) = (self.clone(), statement.clone());
+        Ok(batches.repeatable(latest, move |snapshot| {
+            let (session, statement, shape) = (session.clone(), statement.clone(), shape.clone());
+            async move {
+                shape(query::run(&session, &statement, Some(&snapshot)).await?.batches, &snapshot)
+            }
+        }))
+    }
+
     async fn insert(&self, insert: Insert, statement: &Statement) -> Result<WriteReport> {
         let table = self.table(&insert.path)?;
-        let mut reads_itself = false;
-        for reference in query::references(&mut ast::Statement::Query(insert.query))? {
-            reads_itself |= reference.version.is_none()
-                && self.table(&reference.path)?.log().storage.identity()
-                    == table.log().storage.identity();
-        }
-        let (session, statement, columns) = (self.clone(), statement.clone(), insert.columns);
-        let rows_for = move |snapshot: Snapshot| {
-            let (session, statement, columns) =
-                (session.clone(), statement.clone(), columns.clone());
-            async move {
-                by_position(
-                    query::run(&session, &statement, Some(&snapshot)).await?,
-                    &columns,
-                    snapshot.schema(),
-                )
-            }
-            .boxed()
+        let snapshot = table.snapshot().await?;
+        let shape = move |batches, snapshot: &Snapshot| {
+            by_position(batches, &insert.columns, snapshot.schema())
         };
-        let rows = match reads_itself {
-            true => Rows::FromTable(Box::new(rows_for)),
-            false => table.log().named(rows_for(table.snapshot().await?).await)?.into(),
-        };
-        Write::new(table.log().clone(), rows)
+        let batches = self.repeatable(statement, Some(&snapshot), shape.clone()).await?;
+        let rows = table.log().named(shape(batches, &snapshot))?;
+        table
+            .write(rows)
             .mode(if insert.overwrite { SaveMode::Overwrite } else { SaveMode::Append })
             .await
     }

@@ -14,9 +14,6 @@ use super::task::{self, Task};
 use super::{CONCURRENT_REQUESTS, FileInfo};
 use crate::error::{Error, ErrorKind, Result};
 
-/// One thread syncs this many paths before another is worth starting.
-const PATHS_PER_THREAD: usize = 4;
-
 pub(super) fn failed(path: &Path, error: io::Error) -> Error {
     Error::wrap(ErrorKind::Io, error).context(path.display())
 }
@@ -60,7 +57,7 @@ impl Syncs {
         let directories: BTreeSet<PathBuf> = directories.map(PathBuf::from).collect();
         files.extend(directories.into_iter().rev());
         // A file system shares one flush among concurrent syncs.
-        let threads = files.len().div_ceil(PATHS_PER_THREAD).min(CONCURRENT_REQUESTS);
+        let threads = files.len().min(CONCURRENT_REQUESTS);
         let queue = Arc::new((files, AtomicUsize::new(0)));
         let worker = |_| {
             let queue = queue.clone();

@@ -104,7 +104,6 @@ impl Storage {
     }
 
     /// The same for every way of naming one table, symbolic links included.
-    #[cfg(feature = "engine")]
     pub fn identity(&self) -> String {
         let real =
             self.on_disk(&self.root.path).ok().flatten().and_then(|path| path.canonicalize().ok());

@@ -16,6 +16,9 @@ use crate::error::Result;
 /// A sync starts in the background after this many bytes, so that little is left for the last.
 const SYNC_AHEAD_BYTES: usize = 4 << 20;
 
+/// The size of each part that goes to an object store.
+const PART_BYTES: usize = 10 << 20;
+
 pub(crate) enum Upload {
     Local(LocalFile),
     Object(Box<BufWriter>),
@@ -31,6 +34,11 @@ pub(crate) struct LocalFile {
 }
 
 impl Storage {
+    /// The memory that each unfinished upload may hold.
+    pub fn upload_buffer_bytes(&self) -> usize {
+        if self.is_local() { 0 } else { PART_BYTES }
+    }
+
     pub fn upload(&self, uri: &str) -> Result<Upload> {
         let path = self.locate(uri)?;
         Ok(match self.on_disk(&path)? {
@@ -41,7 +49,11 @@ impl Storage {
                 unsynced_bytes: 0,
                 syncing: None,
             }),
-            None => Upload::Object(Box::new(BufWriter::new(self.store.clone(), path))),
+            None => Upload::Object(Box::new(BufWriter::with_capacity(
+                self.store.clone(),
+                path,
+                PART_BYTES,
+            ))),
         })
     }
 }

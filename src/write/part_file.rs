@@ -14,7 +14,7 @@ use crate::storage::Storage;
 use crate::storage::upload::Upload;
 
 /// Less than this waits for the footer, so that a small file takes one write.
-const MIN_WRITE_BYTES: usize = 256 << 10;
+pub(super) const MIN_WRITE_BYTES: usize = 256 << 10;
 
 /// What all the files of one write have in common.
 pub(super) struct Target {

@@ -12,6 +12,7 @@ use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
 
 use super::conform::batch_bytes;
+use super::part_file::MIN_WRITE_BYTES;
 use super::pipeline::{PartitionId, Pipeline};
 use super::runs::{Piece, Run, SpillFile};
 use super::split::{SplitBatch, split};
@@ -47,6 +48,8 @@ struct Partition {
 pub(super) struct Partitioner<'a> {
     definition: Arc<Definition>,
     pipeline: &'a mut Pipeline,
+    budget_bytes: usize,
+    max_open_files: usize,
     numbers: HashMap<Box<[u8]>, usize>,
     partitions: Vec<Partition>,
     /// Each batch with its bytes per row.
@@ -58,9 +61,16 @@ pub(super) struct Partitioner<'a> {
 
 impl<'a> Partitioner<'a> {
     pub fn new(definition: Arc<Definition>, pipeline: &'a mut Pipeline) -> Self {
+        let storage = pipeline.storage();
+        let budget_bytes =
+            storage.options.memory_limit.map_or(DEFAULT_BUDGET_BYTES, |limit| limit / 2);
+        let max_open_files = MAX_OPEN_FILES
+            .min(budget_bytes / 2 / storage.upload_buffer_bytes().max(MIN_WRITE_BYTES));
         Self {
             definition,
             pipeline,
+            budget_bytes,
+            max_open_files,
             numbers: HashMap::default(),
             partitions: Vec::new(),
             buffered: Vec::new(),
@@ -71,8 +81,7 @@ impl<'a> Partitioner<'a> {
     }
 
     pub async fn write(mut self, batches: BoxStream<'static, Result<RecordBatch>>) -> Result<()> {
-        let budget_bytes =
-            self.pipeline.memory_limit().map_or(DEFAULT_BUDGET_BYTES, |limit| limit / 2);
+        let budget_bytes = self.budget_bytes;
         let position = |name: &String| {
             self.definition.schema.position(name).expect("a partition column is a column")
         };
@@ -145,7 +154,7 @@ impl<'a> Partitioner<'a> {
             let is_large = std::mem::take(&mut partition.bytes) >= MIN_ROW_GROUP_BYTES;
             let is_contiguous = last && pieces.len() == 1;
             if partition.route == Route::Undecided
-                && (is_contiguous || (is_large && (last || open_files < MAX_OPEN_FILES)))
+                && (is_contiguous || (is_large && (last || open_files < self.max_open_files)))
             {
                 partition.route = Route::OpenFile;
                 open_files += 1;

@@ -103,8 +103,8 @@ impl Pipeline {
         })
     }
 
-    pub fn memory_limit(&self) -> Option<usize> {
-        self.target.storage.options.memory_limit
+    pub fn storage(&self) -> &Storage {
+        &self.target.storage
     }
 
     pub fn add_partition(&mut self, values: TextMap, directory: String) -> PartitionId {

@@ -1,15 +1,18 @@
 //! The rows that a write takes in.
 
 use std::fmt;
+use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
+use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
 
 use crate::error::{Error, Result};
 use crate::format::cast::Strings;
 use crate::format::schema::Schema;
+use crate::log::snapshot::Snapshot;
 use crate::storage::task;
 
 /// A stream of Arrow batches to write. It is read once.
@@ -20,6 +23,16 @@ pub struct Source {
     pub(crate) batches: BoxStream<'static, Result<RecordBatch>>,
     pub(crate) strings: Strings,
     pub(crate) rows: Option<u64>,
+    pub(crate) query: Option<Query>,
+}
+
+/// The query that some rows are the result of.
+#[derive(Clone)]
+pub(crate) struct Query {
+    /// What it read as the latest version of each table.
+    pub snapshots: Vec<Snapshot>,
+    /// Runs it again, with the given snapshot in place of its table's.
+    pub run: Arc<dyn Fn(Snapshot) -> BoxFuture<'static, Result<Source>> + Send + Sync>,
 }
 
 impl Source {
@@ -33,6 +46,7 @@ impl Source {
             batches: batches.map(|b| b.map_err(Into::into)).boxed(),
             strings: Strings::Keep,
             rows: None,
+            query: None,
         }
     }
 
@@ -46,7 +60,7 @@ impl Source {
     }
 
     pub(crate) fn new(schema: Schema, batches: BoxStream<'static, Result<RecordBatch>>) -> Self {
-        Self { schema: Ok(schema), batches, strings: Strings::Keep, rows: None }
+        Self { schema: Ok(schema), batches, strings: Strings::Keep, rows: None, query: None }
     }
 
     /// The number of rows, if it is known before they are read.

@@ -9,7 +9,7 @@ use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 use serde_json::{Value as Json, json};
 
-use crate::support::{Scratch, columns};
+use crate::support::{Scratch, columns, lines};
 
 fn stats(t: &Scratch, version: u64) -> String {
     t.action(version, "add")["stats"].as_str().unwrap().to_owned()
@@ -35,10 +35,34 @@ async fn nan_is_above_every_number() {
 }
 
 #[tokio::test]
+async fn a_nan_with_the_sign_bit_is_stored_as_the_usual_one() {
+    let t = Scratch::new();
+    let rows = columns([
+        ("id", Arc::new(Int64Array::from(vec![1, 2]))),
+        ("x", Arc::new(Float64Array::from(vec![1.0, -f64::NAN]))),
+    ]);
+    t.table.append(rows).sort_by(["x"]).max_records_per_file(1).await.unwrap();
+    t.assert_selects(&NAN_CASES).await;
+    assert_eq!(lines(&t.table.read().collect().await.unwrap()), ["1|1.0", "2|NaN"]);
+}
+
+#[tokio::test]
+async fn a_float_is_compared_with_a_literal_as_a_double() {
+    let t = Scratch::after("CREATE TABLE $t (id LONG, f FLOAT); INSERT INTO $t VALUES (1, 0.1); INSERT INTO $t VALUES (2, 0.7)").await;
+    t.assert_selects(&[
+        ("f > 0.1", &["1", "2"]),
+        ("f <> 0.1", &["1", "2"]),
+        ("f < 0.7", &["1", "2"]),
+    ])
+    .await;
+    assert_eq!(t.files_for("f > 0.5").await, 1);
+}
+
+#[tokio::test]
 async fn another_writers_bounds_may_leave_nan_out_of_the_log_row_groups_and_pages() {
     for (group_rows, page_rows) in [(10, 10), (10, 2), (2, 2)] {
         let t = Scratch::after("CREATE TABLE $t (id LONG, x DOUBLE)").await;
-        let values = vec![Some(1.0), Some(f64::NAN), None, None];
+        let values = vec![Some(1.0), Some(-f64::NAN), None, None];
         let rows = columns([
             ("id", Arc::new(Int64Array::from(vec![1, 2, 3, 4]))),
             ("x", Arc::new(Float64Array::from(values))),

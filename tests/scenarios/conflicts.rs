@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use lakebed::arrow::array::RecordBatch;
-use lakebed::{ErrorKind, Merge, SaveMode, Session, Table};
+use lakebed::{AsOf, ErrorKind, Merge, SaveMode, Session, Table};
 use serde_json::{Value as Json, json};
 
 use crate::faulty_store::FaultyStore;
@@ -119,6 +119,28 @@ async fn a_statement_that_reads_its_own_table_runs_again() {
         "INSERT OVERWRITE delta.`lake/t` SELECT id, upper(v), k FROM delta.`lake/t/` WHERE id < 10";
     drop(Session::new(store.options()).sql(statement).await.unwrap());
     assert_eq!(contents(&store).await, ["1|OLD|a", "2|OLD|a", "3|THEIRS|a"]);
+}
+
+#[tokio::test]
+async fn rows_read_from_a_table_and_written_back_undo_no_commit() {
+    let store = store().await;
+    let table = store.table();
+    let kept = table.read().filter("id < 10").stream().await.unwrap();
+    store.rival().append(rows(json!([[3, "before", "a"]]))).await.unwrap();
+    store.overtake(store.rival().append(rows(json!([[4, "during", "a"]]))));
+    table.overwrite(kept).await.unwrap();
+    assert_eq!(contents(&store).await, ["1|old|a", "2|old|a", "3|before|a", "4|during|a"]);
+
+    let changed = Session::new(store.options())
+        .sql("SELECT id, v || '!' AS v, k FROM delta.`lake/t` WHERE id = 1")
+        .await
+        .unwrap();
+    store.overtake(upsert(&store.rival(), json!([[1, "new", "a"]])));
+    table.merge(changed).on(["id"]).update_all().await.unwrap();
+    assert_eq!(contents(&store).await[0], "1|new!|a");
+
+    table.overwrite(table.read().as_of(AsOf::Version(0)).stream().await.unwrap()).await.unwrap();
+    assert_eq!(contents(&store).await, ["100|old|b", "1|old|a", "2|old|a"]);
 }
 
 #[tokio::test]

@@ -58,7 +58,13 @@ fn random_batch(random: &mut Rng, rows: usize) -> RecordBatch {
             Arc::new(
                 next()
                     .iter()
-                    .map(|n| n.map(|n| f64::from_bits(n as u64)))
+                    .map(|n| {
+                        n.map(|n| {
+                            Some(f64::from_bits(n as u64))
+                                .filter(|x| !x.is_nan())
+                                .unwrap_or(f64::NAN)
+                        })
+                    })
                     .collect::<Float64Array>(),
             ),
         ),
@@ -67,7 +73,13 @@ fn random_batch(random: &mut Rng, rows: usize) -> RecordBatch {
             Arc::new(
                 next()
                     .iter()
-                    .map(|n| n.map(|n| f32::from_bits(n as u32)))
+                    .map(|n| {
+                        n.map(|n| {
+                            Some(f32::from_bits(n as u32))
+                                .filter(|x| !x.is_nan())
+                                .unwrap_or(f32::NAN)
+                        })
+                    })
                     .collect::<Float32Array>(),
             ),
         ),

@@ -60,6 +60,14 @@ async fn two_source_rows_for_one_target_row_name_the_key() {
 }
 
 #[tokio::test]
+async fn a_key_with_one_value_fails_before_pairing_every_row_with_every_other() {
+    let t =
+        Scratch::after("CREATE TABLE $t AS SELECT value AS id, 'x' AS v FROM range(200000)").await;
+    let merge = t.table.merge(t.table.read().collect().await.unwrap()).on(["v"]).update_all();
+    assert_fails(merge.await, ErrorKind::InvalidInput, &["v = x"]);
+}
+
+#[tokio::test]
 async fn a_null_key_matches_nothing() {
     let t = Scratch::after("CREATE TABLE $t (id LONG, v STRING) PARTITIONED BY (id); INSERT INTO $t VALUES (NULL, 'a'), (1, 'a')").await;
     upsert(&t, json!([[null, "b"], [1, "b"]])).await.unwrap();

@@ -42,6 +42,16 @@ async fn a_read_that_found_nothing_still_conflicts() {
 }
 
 #[tokio::test]
+async fn a_transaction_does_not_commit_into_a_recreated_table() {
+    let t = two_partitions().await;
+    let transaction = t.table.transaction().await.unwrap();
+    std::fs::remove_dir_all(&t.path).unwrap();
+    t.sql("CREATE TABLE $t (other INT)").await.unwrap();
+    assert_fails(transaction.commit().await, ErrorKind::Conflict, &["replaced"]);
+    assert_eq!(t.version().await, 0);
+}
+
+#[tokio::test]
 async fn a_file_cannot_be_removed_twice() {
     let t = two_partitions().await;
     let file = t.table.snapshot().await.unwrap().scan().plan().await.unwrap().splits.remove(0).file;

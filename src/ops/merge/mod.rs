@@ -9,7 +9,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 
+use self::matching::Matcher;
 use self::source_rows::SourceRows;
+use super::input::Input;
 use super::row_changes::RowChanges;
 use super::{json_list, names};
 use crate::commit::run::{self, Outcome, Statement};
@@ -51,7 +53,7 @@ pub struct MergeReport {
 #[must_use = "a merge does nothing until it is awaited"]
 pub struct Merge {
     log: Arc<Log>,
-    source: Option<Source>,
+    input: Input,
     keys: Vec<String>,
     update: bool,
     insert: bool,
@@ -61,8 +63,8 @@ pub struct Merge {
 impl Merge {
     pub(crate) fn new(log: Arc<Log>, source: Source) -> Self {
         Self {
+            input: Input::new(source, &log),
             log,
-            source: Some(source),
             keys: Vec::new(),
             update: false,
             insert: false,
@@ -138,7 +140,7 @@ struct MergeStatement {
 
 impl MergeStatement {
     async fn source_rows(&mut self, snapshot: &Snapshot) -> Result<Arc<SourceRows>> {
-        if let Some(source) = self.merge.source.take() {
+        if let Some(source) = self.merge.input.take_for(Some(snapshot)).await? {
             self.rows = Some(Arc::new(
                 SourceRows::load(source, snapshot.definition(), &self.merge.keys).await?,
             ));
@@ -168,46 +170,39 @@ impl Statement for MergeStatement {
         let mut staged =
             Staged::new(Some(snapshot.clone()), snapshot.definition().clone(), "MERGE");
         let candidates = staged.read(&snapshot, source.key_predicate.clone()).await?.files();
-        let mut matches = matching::find(&snapshot, &candidates, &source).await?;
-        let mut matched = vec![false; source.len()];
-        matches.iter().for_each(|found| matched[found.source_row] = true);
+        self.merge.input.record_reads(&mut staged, &snapshot).await?;
+        let matcher = Matcher { snapshot: &snapshot, candidates: &candidates, source: &source };
+        let (updates, matched_rows) = match update {
+            true => matcher.pairs().await.map(|pairs| (pairs, Vec::new()))?,
+            false => (Vec::new(), matcher.source_rows().await?),
+        };
+        let updated_from = || updates.iter().map(|found| found.source_row);
+        let mut is_matched = vec![false; source.len()];
+        updated_from().chain(matched_rows).for_each(|row| is_matched[row] = true);
 
         let mut changes = RowChanges::default();
-        if !update {
-            matches.clear();
-        } else if let Some(twice) = matches
-            .windows(2)
-            .find(|pair| (pair[0].file, pair[0].row) == (pair[1].file, pair[1].row))
-        {
-            return Err(Error::invalid(format!(
-                "rows {} and {} of the source both have the key {}, so the update is ambiguous; keep one row per key",
-                twice[0].source_row + 1,
-                twice[1].source_row + 1,
-                source.describe_key(twice[0].source_row)
-            )));
-        }
-        for in_file in matches.chunk_by(|a, b| a.file == b.file) {
+        for in_file in updates.chunk_by(|a, b| a.file == b.file) {
             changes.removed.push((
                 candidates[in_file[0].file].clone(),
                 in_file.iter().map(|found| found.row).collect(),
             ));
         }
-        let unmatched = (0..source.len()).filter(|&row| insert && !matched[row]);
-        let added: Vec<usize> =
-            matches.iter().map(|found| found.source_row).chain(unmatched).collect();
+        let added: Vec<usize> = updated_from()
+            .chain((0..source.len()).filter(|&row| insert && !is_matched[row]))
+            .collect();
         self.report = MergeReport { source_rows: source.len() as u64, ..MergeReport::default() };
         if added.is_empty() && self.merge.app.is_none() {
             return Ok(None);
         }
-        if !matches.is_empty() {
+        if !updates.is_empty() {
             snapshot.definition().check_write(Change::RewriteRows)?;
         }
         changes.added = source.take(&added)?;
         self.written = changes.apply(&snapshot, &mut staged).await?;
 
         let report = &mut self.report;
-        report.rows_updated = matches.len() as u64;
-        report.rows_inserted = (added.len() - matches.len()) as u64;
+        report.rows_updated = updates.len() as u64;
+        report.rows_inserted = (added.len() - updates.len()) as u64;
         report.rows_copied = self.written.rows - added.len() as u64;
         (report.files_added, report.files_removed) =
             (staged.adds.len() as u64, staged.removes.len() as u64);
