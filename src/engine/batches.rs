@@ -36,7 +36,7 @@ impl Batches {
     }
 
     /// The same rows under the names that `rename` gives each position.
-    pub(crate) fn renamed(self, rename: impl Fn(usize, &str) -> String) -> Self {
+    pub(crate) fn renamed(self, mut rename: impl FnMut(usize, &str) -> String) -> Self {
         let fields = self.schema.fields().iter().enumerate();
         let fields = fields
             .map(|(index, field)| field.as_ref().clone().with_name(rename(index, field.name())))

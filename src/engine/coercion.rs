@@ -3,8 +3,6 @@
 //! It compares a double with a decimal as `decimal(30,15)`, and a timestamp with a string or a date
 //! in nanoseconds, which end in 2262. This rule runs first, and casts as Spark does.
 
-use std::sync::Arc;
-
 use arrow::datatypes::{DataType as ArrowType, TimeUnit};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
@@ -13,10 +11,12 @@ use datafusion::error::Result as DfResult;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    Expr, ExprSchemable, LogicalPlan, Operator, Projection, Union, cast, lit,
+    Cast, Expr, ExprSchemable, LogicalPlan, Operator, TryCast, Union, cast, lit,
 };
 use datafusion::optimizer::AnalyzerRule;
 
+use super::overflow;
+use super::retype::with_types;
 use crate::format::value::Value;
 
 /// Functions whose arguments all take one type.
@@ -51,7 +51,8 @@ impl AnalyzerRule for SparkCoercion {
                 }
             };
             changed |= plan.transformed;
-            if changed { plan.map_data(LogicalPlan::recompute_schema) } else { Ok(plan) }
+            let plan = if changed { plan.map_data(LogicalPlan::recompute_schema)? } else { plan };
+            plan.transform_data(overflow::with_checked_sums)
         };
         plan.transform_up_with_subqueries(coerce_node).data()
     }
@@ -149,26 +150,29 @@ fn coerce_expr(mut expr: Expr, schema: &DFSchema) -> DfResult<Transformed<Expr>>
         Expr::ScalarFunction(call) if UNIFORM_FUNCTIONS.contains(&call.name()) => {
             unify(call.args.iter_mut().collect(), None, schema)
         }
+        // In Spark a whole number stands for seconds.
+        Expr::Cast(Cast { expr: value, field }) | Expr::TryCast(TryCast { expr: value, field }) => {
+            let is_timestamp =
+                |data_type: &ArrowType| matches!(data_type, ArrowType::Timestamp(..));
+            let (from, to) = (value.get_type(schema).unwrap_or(ArrowType::Null), field.data_type());
+            let as_seconds =
+                (from.is_integer() && is_timestamp(to)) || (is_timestamp(&from) && to.is_integer());
+            if as_seconds {
+                **value = cast(
+                    std::mem::take(&mut **value),
+                    ArrowType::Timestamp(TimeUnit::Second, Some("UTC".into())),
+                );
+            }
+            as_seconds
+        }
         _ => false,
     };
-    Ok(Transformed::new_transformed(expr, changed))
+    Ok(if changed { Transformed::yes(expr) } else { overflow::checked(expr, schema) })
 }
 
 fn is_comparison(op: Operator) -> bool {
     use Operator::*;
     matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom)
-}
-
-/// `plan` with each column cast to the type given for it, if any.
-fn with_types(plan: Arc<LogicalPlan>, types: &[Option<ArrowType>]) -> DfResult<Arc<LogicalPlan>> {
-    let column =
-        |(column, data_type): (datafusion::common::Column, &Option<ArrowType>)| match data_type {
-            Some(data_type) => cast(Expr::Column(column.clone()), data_type.clone())
-                .alias_qualified(column.relation, column.name),
-            None => Expr::Column(column),
-        };
-    let columns = plan.schema().columns().into_iter().zip(types).map(column).collect();
-    Ok(Arc::new(LogicalPlan::Projection(Projection::try_new(columns, plan)?)))
 }
 
 fn coerce_union(union: Union) -> DfResult<Transformed<LogicalPlan>> {

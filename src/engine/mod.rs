@@ -9,7 +9,9 @@ pub(crate) mod file_scan;
 mod filters;
 pub(crate) mod literals;
 pub(crate) mod names;
+mod overflow;
 pub(crate) mod provider;
+mod retype;
 pub(crate) mod session;
 pub(crate) mod sort;
 mod statistics;
@@ -29,7 +31,10 @@ impl From<DataFusionError> for Error {
             _ => ErrorKind::InvalidInput,
         };
         // The outer layers only name the optimizer rule that was running.
-        let message = error.find_root().message().into_owned();
+        let message = match (kind, error.find_root().message()) {
+            (ErrorKind::Unsupported, what) => format!("this SQL is not supported: {what}"),
+            (_, message) => message.into_owned(),
+        };
         Self::wrap_as(kind, message, error)
     }
 }

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Fields, Schema as ArrowSchema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::error::Result as DfResult;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
@@ -66,6 +68,25 @@ impl Provider {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
+        // To count a table's rows, not even its list of files is needed.
+        if self.pruning
+            && self.files.is_none()
+            && columns.is_empty()
+            && filters.is_empty()
+            && let Some(rows) = self.snapshot.totals().await?.rows
+        {
+            let options = RecordBatchOptions::new().with_row_count(Some(rows as usize));
+            let rows = RecordBatch::try_new_with_options(
+                Arc::new(ArrowSchema::empty()),
+                Vec::new(),
+                &options,
+            )?;
+            return Ok(MemorySourceConfig::try_new_exec(
+                &[vec![rows.clone()]],
+                rows.schema(),
+                None,
+            )?);
+        }
         let predicate = self.predicate(session, filters)?;
         let filter_first = is_lookup(&predicate);
         let files = match &self.files {

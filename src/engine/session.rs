@@ -3,11 +3,12 @@
 use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, FieldRef};
+use chrono::SubsecRound;
 use datafusion::common::DFSchema;
 use datafusion::error::Result as DfResult;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, TypePlanner};
 use datafusion::logical_expr::{ExprSchemable, cast};
 use datafusion::optimizer::Analyzer;
@@ -23,21 +24,31 @@ pub(crate) const CATALOG: &str = "lakebed";
 /// A session whose sorts, joins and aggregates stay within `memory_limit`.
 pub(crate) fn state(memory_limit: Option<usize>) -> Result<SessionState> {
     // Registering DataFusion's functions takes longer than a lookup does.
-    static UNLIMITED: LazyLock<SessionState> = LazyLock::new(|| builder().build());
-    let Some(bytes) = memory_limit else {
-        let mut state = UNLIMITED.clone();
-        state.mark_start_execution();
-        return Ok(state);
-    };
+    static UNLIMITED: LazyLock<SessionState> = LazyLock::new(|| build(builder()));
+    let mut state = memory_limit.map_or_else(|| Ok(UNLIMITED.clone()), limited)?;
+    state.mark_start_execution();
+    // A table could not store `now()` with its nanoseconds.
+    let now = &mut state.execution_props_mut().query_execution_start_time;
+    *now = now.map(|now| now.trunc_subsecs(6));
+    Ok(state)
+}
+
+fn limited(bytes: usize) -> Result<SessionState> {
     let runtime = RuntimeEnvBuilder::new()
         .with_memory_pool(Arc::new(FairSpillPool::new(bytes)))
         .build_arc()?;
-    let mut state = builder().with_runtime_env(runtime).build();
+    let mut state = build(builder().with_runtime_env(runtime));
     let execution = &mut state.config_mut().options_mut().execution;
     execution.sort_spill_reservation_bytes =
         execution.sort_spill_reservation_bytes.min(bytes / 8 / execution.target_partitions);
-    state.mark_start_execution();
     Ok(state)
+}
+
+fn build(builder: SessionStateBuilder) -> SessionState {
+    let mut state = builder.build();
+    // DataFusion's is another name for `to_char`, which would echo Spark's patterns unchanged.
+    let _ = state.deregister_udf("date_format");
+    state
 }
 
 fn builder() -> SessionStateBuilder {

@@ -23,7 +23,7 @@ use crate::format::definition::Definition;
 use crate::write::conform::{batch_bytes, conform, in_layout};
 use crate::write::source::Source;
 
-const DEFAULT_MEMORY_BYTES: usize = 1 << 30;
+const DEFAULT_MEMORY_BYTES: usize = 512 << 20;
 
 /// `source` in the order of the partition columns and then of `columns`, NULLs first.
 pub(crate) async fn sorted(

@@ -18,7 +18,7 @@ use super::format::FileFormat;
 use super::inputs::{Input, Unit};
 use super::typing::{KnownTypes, typed};
 use crate::error::{Error, Result};
-use crate::format::schema::{DataType, Schema};
+use crate::format::schema::{DataType, Field, Schema};
 
 const BATCH_ROWS: usize = 32_768;
 const BATCH_BYTES: usize = 4 << 20;
@@ -42,7 +42,13 @@ pub(super) fn open(
                 units.push(input.unit(|input| Ok(converted(open_ipc(input)?, declared, 0))));
                 open_ipc(input)?.schema()
             };
-            let found = Schema::from_arrow(&found)?;
+            let found = match known.declared {
+                // Only the names count, so a type that Delta lacks can be loaded as a string.
+                Some(_) => {
+                    Schema::new(found.fields().iter().map(|f| Field::new(f.name(), DataType::Void)))
+                }
+                None => Schema::from_arrow(&found)?,
+            };
             found.check_distinct("")?;
             known.check_declared(&found)?;
             common = Some(match common.take().filter(|_| known.declared.is_none()) {

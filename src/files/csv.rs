@@ -1,12 +1,13 @@
 //! Reads separated values: once to infer the types that are not known, and once to load.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Chain, Read};
+use std::io::{BufRead, BufReader, Read};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BinaryBuilder, RecordBatch, StringArray, StringBuilder};
 use csv::StringRecord;
 
+use super::csv_quotes::{CheckedQuotes, Syntax};
 use super::format::FileFormat;
 use super::infer::Candidates;
 use super::inputs::{Input, Unit};
@@ -17,8 +18,6 @@ use crate::format::schema::{DataType, Field, Schema};
 
 const BATCH_ROWS: usize = 16_384;
 const BATCH_BYTES: usize = 8 << 20;
-/// Follows the file. If it ends up inside a field, a quote was never closed and swallowed rows.
-const END_MARK: &str = "\n\0\n";
 
 #[derive(Clone)]
 pub(super) struct CsvOptions {
@@ -82,7 +81,7 @@ impl CsvOptions {
 
 /// The records of one file that are not blank, each with as many fields as the first.
 struct Records {
-    reader: csv::Reader<Chain<File, &'static [u8]>>,
+    reader: csv::Reader<CheckedQuotes<File>>,
     record: StringRecord,
     width: Option<usize>,
     /// After a record, the reader has passed its line feed, unless a carriage return came first.
@@ -112,7 +111,15 @@ impl Records {
             .quote(options.quote.unwrap_or(b'"'))
             .escape(options.escape.filter(|escape| Some(*escape) != options.quote))
             .comment(options.comment)
-            .from_reader(input.open()?.chain(END_MARK.as_bytes()));
+            .from_reader(CheckedQuotes::new(
+                input.open()?,
+                Syntax {
+                    separator,
+                    quote: options.quote,
+                    escape: options.escape,
+                    comment: options.comment,
+                },
+            ));
         Ok(Self {
             reader,
             record: StringRecord::new(),
@@ -130,7 +137,9 @@ impl Records {
         loop {
             let found = self.reader.read_record(&mut self.record).map_err(|error| {
                 match error.into_kind() {
-                    csv::ErrorKind::Io(error) => error.into(),
+                    csv::ErrorKind::Io(error) => {
+                        error.downcast::<Error>().unwrap_or_else(Error::from)
+                    }
                     _ => Error::invalid(format!(
                         "line {}: the text is not UTF-8; save the file as UTF-8",
                         self.line()
@@ -138,12 +147,8 @@ impl Records {
                 }
             })?;
             let text = self.record.as_slice();
-            if !found || text == END_MARK.trim_matches('\n') {
+            if !found {
                 return Ok(None);
-            }
-            if text.ends_with(END_MARK) {
-                let line = self.reader.position().line() - text.matches('\n').count() as u64;
-                return Err(Error::invalid(format!("line {line}: a quote is never closed")));
             }
             // A spreadsheet saves an empty row as separators alone. In one column, `""` is a NULL.
             if text.trim_ascii().is_empty() && self.width != Some(1) {

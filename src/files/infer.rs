@@ -17,7 +17,7 @@ const DOUBLE_DIGITS: usize = 15;
 #[derive(Clone, Copy)]
 pub(super) struct Candidates {
     types: u8,
-    /// Set by a value with a digit or a boolean: `NaN` alone is as likely a name as a number.
+    /// Set by a value that leaves no doubt: `NaN` alone is as likely a name as a number.
     has_evidence: bool,
 }
 
@@ -39,7 +39,8 @@ impl Candidates {
             self.types &= DOUBLE;
         } else if !text.is_empty() {
             self.types &= types_of(text);
-            self.has_evidence = true;
+            // `12E3` is as likely a code.
+            self.has_evidence |= self.types != DOUBLE || text.contains(['.', '+', '-']);
         }
     }
 
@@ -106,7 +107,7 @@ mod tests {
 
     #[test]
     fn inference_picks_no_type_that_would_lose_a_digit() {
-        let cases: [(&[&str], DataType); 12] = [
+        let cases: [(&[&str], DataType); 13] = [
             (&["1", "-20"], DataType::Long),
             (&["1", "2.5", "NaN"], DataType::Double),
             (&["0.1", "0.30000000000000004", "1e-7"], DataType::Double),
@@ -116,6 +117,7 @@ mod tests {
             (&["9007199254740993", "0.5"], DataType::String),
             (&["12345678901234567890.123456"], DataType::String),
             (&["Nan"], DataType::String),
+            (&["12E3", "1E10"], DataType::String),
             (&["TRUE", "false"], DataType::Boolean),
             (&["2024-01-05", "2024-01-05 10:00:00"], DataType::Timestamp),
             (&["2024-01-05 10:00:00.123456789"], DataType::String),

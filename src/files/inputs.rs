@@ -113,10 +113,21 @@ fn expand(name: &Path) -> Result<Vec<PathBuf>> {
         for path in matches {
             let path = path.map_err(io::Error::from)?;
             if !is_hidden(&path) {
+                // A folder that the pattern spells out was chosen on purpose.
+                let folders = path.ancestors().filter(|folder| !folder.as_os_str().is_empty());
+                for folder in folders {
+                    check_not_table(folder)?;
+                    if !name.starts_with(folder) {
+                        check_not_partition(folder)?;
+                    }
+                }
                 collect(path, &mut files)?;
             }
         }
     }
+    // `**` and `*` can match both a folder and the files in it.
+    files.sort();
+    files.dedup();
     if files.is_empty() {
         return Err(Error::not_found(if name.is_dir() {
             "the folder has no data files"
@@ -132,29 +143,40 @@ fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(['.', '_']))
 }
 
+fn check_not_table(folder: &Path) -> Result<()> {
+    if !folder.join("_delta_log").is_dir() {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "{0} is a Delta table, whose files may hold deleted rows; query it as delta.`{0}`",
+        folder.display()
+    )))
+}
+
+/// The partition's column is in its name, and would be lost.
+fn check_not_partition(path: &Path) -> Result<()> {
+    if !path.is_dir() || !path.file_name().is_some_and(|name| name.to_string_lossy().contains('='))
+    {
+        return Ok(());
+    }
+    Err(Error::unsupported(format!(
+        "{} is a Hive partition; partitioned folders cannot be loaded",
+        path.display()
+    )))
+}
+
 fn collect(path: PathBuf, files: &mut Vec<PathBuf>) -> Result<()> {
     if !path.is_dir() {
         files.push(path);
         return Ok(());
     }
-    if path.join("_delta_log").is_dir() {
-        return Err(Error::invalid(
-            "this is a Delta table, whose folder may hold deleted rows; query it as delta.`path`",
-        ));
-    }
-    let mut entries =
-        fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-    entries.sort();
-    for entry in entries.into_iter().filter(|entry| !is_hidden(entry)) {
-        if entry.is_dir()
-            && entry.file_name().is_some_and(|name| name.to_string_lossy().contains('='))
-        {
-            return Err(Error::unsupported(format!(
-                "{} is a Hive partition; partitioned folders cannot be loaded",
-                entry.display()
-            )));
+    check_not_table(&path)?;
+    for entry in fs::read_dir(path)? {
+        let entry = entry?.path();
+        if !is_hidden(&entry) {
+            check_not_partition(&entry)?;
+            collect(entry, files)?;
         }
-        collect(entry, files)?;
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod columnar;
 mod csv;
+mod csv_quotes;
 pub(crate) mod format;
 mod infer;
 mod inputs;

@@ -131,7 +131,7 @@ impl DataType {
             RunEndEncoded(_, values) => Self::from_arrow(values.data_type())?,
             other => {
                 return Err(Error::invalid(format!(
-                    "Delta has no type for {other}; cast it to a number or a string"
+                    "Delta has no type for {other}; cast it to a number or a string (for a file, give a schema that makes it STRING)"
                 )));
             }
         })

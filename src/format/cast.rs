@@ -237,13 +237,16 @@ fn convert_primitive(array: &ArrayRef, to: &DataType, name: &str, strings: Strin
     if *array.data_type() == target {
         return check_precision(array, to, name).map(|()| array.clone());
     }
+    if *to == DataType::String && strings == Strings::Convert && array.data_type().is_primitive() {
+        return Ok(cast(array, &target)?);
+    }
     let from = DataType::from_arrow(array.data_type())
         .map_err(|e| e.context(format_args!("column '{name}'")))?;
     let (converted, changed_row) = match (&from, to) {
         (DataType::String, DataType::String) | (DataType::Binary, DataType::Binary) => {
             return Ok(cast(array, &target)?);
         }
-        (_, DataType::String) if strings == Strings::Convert && from != DataType::Binary => {
+        (DataType::Boolean, DataType::String) if strings == Strings::Convert => {
             return Ok(cast(array, &target)?);
         }
         (DataType::String, _) if strings == Strings::Convert => {

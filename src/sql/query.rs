@@ -16,11 +16,12 @@ use datafusion::logical_expr::{LogicalPlanBuilder, cast, ident};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::parser::Statement as EngineStatement;
 use datafusion::sql::sqlparser::ast::{
-    self, ExprWithAlias, Ident, ObjectName, Query, SelectItem, SetExpr, TableFactor, TableVersion,
-    VisitMut, VisitorMut,
+    self, ExprWithAlias, Ident, ObjectName, Query, SetExpr, TableFactor, TableVersion, VisitMut,
+    VisitorMut,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
 
+use super::output_names::{OutputNames, name_expressions};
 use super::session::Session;
 use super::statement::{Command, PATH_PREFIX, Statement, table_path};
 use crate::engine::batches::Batches;
@@ -56,6 +57,11 @@ impl VisitorMut for Tables {
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
         let defined = query.with.iter().flat_map(|with| &with.cte_tables);
         self.defined_by_with.extend(defined.map(|table| fold_case(&table.alias.name.value)));
+        if counts_duplicates(&query.body) {
+            return ControlFlow::Break(Error::unsupported(
+                "EXCEPT ALL and INTERSECT ALL are not supported; leave out ALL, or count with GROUP BY",
+            ));
+        }
         ControlFlow::Continue(())
     }
 
@@ -89,6 +95,14 @@ impl VisitorMut for Tables {
     }
 }
 
+/// DataFusion runs these as joins, which get the number of duplicates wrong.
+fn counts_duplicates(body: &SetExpr) -> bool {
+    let SetExpr::SetOperation { op, set_quantifier, left, right } = body else { return false };
+    (*op != ast::SetOperator::Union && *set_quantifier == ast::SetQuantifier::All)
+        || counts_duplicates(left)
+        || counts_duplicates(right)
+}
+
 fn references(query: &mut ast::Statement) -> Result<Vec<Reference>> {
     let mut tables = Tables::default();
     query.visit(&mut tables).break_value().map_or(Ok(tables.found), Err)
@@ -111,7 +125,7 @@ pub(super) async fn run(
     };
     let mut state = session::state(session.options.memory_limit)?;
     let mut query = parse(&statement.tokens)?;
-    let aliases = output_aliases(&query);
+    let mut output_names = OutputNames::of(&mut query);
     let references = references(&mut query)?;
 
     let mut spellings = Spellings::default();
@@ -137,6 +151,7 @@ pub(super) async fn run(
         references.iter().any(|reference| reference.span == token.span)
     });
     let mut query = parse(&tokens)?;
+    name_expressions(&mut query);
     literals::give_types(&mut query);
     let tables = MemorySchemaProvider::new();
     for (reference, snapshot) in self::references(&mut query)?.into_iter().zip(resolved) {
@@ -154,12 +169,7 @@ pub(super) async fn run(
 
     let plan = state.statement_to_plan(EngineStatement::Statement(Box::new(query))).await?;
     let batches = Batches::execute(&state, &plan).await?;
-    Ok(Answer {
-        batches: batches.renamed(|_, name| {
-            aliases.get(&fold_case(name)).map_or(name, String::as_str).to_owned()
-        }),
-        latest,
-    })
+    Ok(Answer { batches: batches.renamed(|_, name| output_names.next(name)), latest })
 }
 
 /// The table, behind a view if another table of the statement spells a column differently.
@@ -183,27 +193,6 @@ fn respelled(
     let view =
         scan.project(names.into_iter().map(|(stored, used)| ident(stored).alias(used)))?.build()?;
     Ok(Arc::new(ViewTable::new(view, None)))
-}
-
-/// The result's `AS` names as they were typed, by their folded form.
-fn output_aliases(statement: &ast::Statement) -> HashMap<String, String> {
-    let ast::Statement::Query(query) = statement else { return HashMap::new() };
-    let mut body = &*query.body;
-    let select = loop {
-        match body {
-            SetExpr::Select(select) => break select,
-            SetExpr::Query(inner) => body = &inner.body,
-            SetExpr::SetOperation { left, .. } => body = left,
-            _ => return HashMap::new(),
-        }
-    };
-    let alias = |item: &SelectItem| match item {
-        SelectItem::ExprWithAlias { alias, .. } => {
-            Some((fold_case(&alias.value), alias.value.clone()))
-        }
-        _ => None,
-    };
-    select.projection.iter().filter_map(alias).collect()
 }
 
 fn as_of(version: Option<&TableVersion>, state: &SessionState) -> Result<AsOf> {

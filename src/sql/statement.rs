@@ -1,6 +1,6 @@
 //! Splits a script into statements, and tells what kind each is.
 
-use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, SelectItem, SetExpr, TableObject};
+use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, SetExpr, TableObject};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
@@ -44,6 +44,11 @@ impl Statement {
             .collect()
     }
 
+    /// Whether the statement only reads.
+    pub fn is_query(&self) -> bool {
+        matches!(Command::parse(&self.tokens), Ok(Command::Query(_)))
+    }
+
     /// The line of the script on which the statement starts.
     pub fn line(&self) -> u64 {
         self.tokens[0].span.start.line
@@ -64,7 +69,7 @@ impl Command {
                 Keyword::INSERT,
             ];
             let unsupported = || {
-                let words: Vec<_> = tokens.iter().take(2).map(|token| token.to_string()).collect();
+                let words: Vec<_> = tokens.iter().take(3).map(|token| token.to_string()).collect();
                 Error::unsupported(format!(
                     "'{} ...' is not supported; the statements are SELECT, EXPLAIN SELECT, CREATE TABLE and INSERT",
                     words.join(" ")
@@ -127,24 +132,12 @@ impl Insert {
                 "cannot insert into {name}, which is not a whole column"
             ))),
         };
-        // The columns match by position, and DataFusion would refuse two of one name.
-        let mut query = query.clone();
-        if let SetExpr::Select(select) = &mut *query.body {
-            for (position, item) in select.projection.iter_mut().enumerate() {
-                if let SelectItem::UnnamedExpr(expr) = item {
-                    *item = SelectItem::ExprWithAlias {
-                        expr: expr.clone(),
-                        alias: Ident::new(format!("__column{position}")),
-                    };
-                }
-            }
-        }
         let columns = insert.columns.iter().map(column).collect::<Result<_>>()?;
         Ok(Self {
             path: table_path(name)?.value.clone(),
             columns,
             overwrite: insert.overwrite,
-            query,
+            query: query.clone(),
         })
     }
 }

@@ -37,8 +37,8 @@ fn numbers(random: &mut Rng, rows: usize) -> Int64Array {
             3 => (row as i64).wrapping_mul(pool[0]),
             _ => row as i64 * 3 + random.i64(0..3),
         };
-        let is_null =
-            [false, false, random.u8(..10) == 0, row < 9000, row % 2 == 0][usize::from(nulls)];
+        let is_null = [false, false, random.u8(..10) == 0, row < 9000, row.is_multiple_of(2)]
+            [usize::from(nulls)];
         (!is_null).then_some(number.wrapping_add(base))
     };
     (0..rows).map(value).collect()

@@ -63,7 +63,7 @@ async fn reading_is_refused_by_name() {
     });
     for _ in 0..2 {
         assert_fails(
-            t.sql("SELECT count(*) FROM $t").await,
+            t.sql("SELECT max(id) FROM $t").await,
             ErrorKind::Unsupported,
             &["deletionVectors"],
         );

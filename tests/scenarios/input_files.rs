@@ -57,7 +57,9 @@ async fn inference_sees_the_whole_file() {
 
 #[tokio::test]
 async fn a_bad_record_is_named_by_file_line_and_column() {
-    let cases: [(&str, &[u8], &[&str]); 11] = [
+    let cases: [(&str, &[u8], &[&str]); 13] = [
+        ("a.csv", b"id,v\n1,\"x\n2,\"y\"\n3,z\n", &["line 2", "closing quote"]),
+        ("a.csv", b"id,v\n1,5\" pipe\n2,\"a \\\"b\\\"\"\n", &["line 3", "escape"]),
         ("a.csv", b"id,v\n1,a\n\n1.5,b\n", &["a.csv", "line 4", "'id'", "1.5"]),
         ("a.csv", b"id,v\r\n1,a\r\nx,b\r\n", &["line 3", "'id'"]),
         ("a.csv", b"id,v\n1,a\n,b\n", &["line 3", "NOT NULL"]),
@@ -104,11 +106,21 @@ async fn files_match_by_name_and_take_the_tables_types() {
         ErrorKind::InvalidInput,
         &["c.csv", "cost"],
     );
-    assert_fails(
-        load(&t, FileReader::new([&t.path])).await,
-        ErrorKind::InvalidInput,
-        &["Delta table"],
-    );
+    for table in [t.path.clone(), t.path.join("*.parquet")] {
+        assert_fails(
+            load(&t, FileReader::new([table])).await,
+            ErrorKind::InvalidInput,
+            &["Delta table"],
+        );
+    }
+    t.file("hive/k=1/a.csv", "id\n4\n");
+    for pattern in ["hive", "hive/*", "hive/*/*.csv"] {
+        assert_fails(
+            load(&t, FileReader::new([t.directory.path().join(pattern)])).await,
+            ErrorKind::Unsupported,
+            &["k=1"],
+        );
+    }
 }
 
 #[tokio::test]

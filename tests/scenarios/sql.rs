@@ -111,6 +111,61 @@ async fn doubles_never_pass_through_decimals_nor_timestamps_through_nanoseconds(
 }
 
 #[tokio::test]
+async fn integer_overflow_is_an_error() {
+    let t = Scratch::after("CREATE TABLE $t (id LONG, i INT); INSERT INTO $t VALUES (9223372036854775807, 2147483647), (1, NULL)").await;
+    for query in [
+        "SELECT id + 1 FROM $t",
+        "SELECT i * i FROM $t",
+        "INSERT INTO $t (id) SELECT -2 - id FROM $t",
+    ] {
+        assert_fails(t.sql(query).await, ErrorKind::InvalidInput, &["overflow"]);
+    }
+    for query in ["SELECT sum(id) FROM $t", "SELECT sum(id) OVER () FROM $t"] {
+        assert_fails(t.sql(query).await, ErrorKind::InvalidInput, &["9223372036854775808"]);
+    }
+    assert_fails(t.sql("SELECT id / (id - id) FROM $t").await, ErrorKind::InvalidInput, &["zero"]);
+    let sums = "SELECT id, sum(DISTINCT id), sum(sum(id)) OVER (ORDER BY id) FROM $t WHERE id < 5 GROUP BY ROLLUP (id) HAVING sum(id) > 0 ORDER BY id";
+    assert_eq!(t.sql(sums).await.unwrap(), ["NULL|1|1", "1|1|2"]);
+    let grouped = "SELECT i + 1, sum(id - 1) FROM $t GROUP BY i + 1 ORDER BY i + 1 LIMIT 1 + 1";
+    assert_eq!(t.sql(grouped).await.unwrap(), ["NULL|0", "2147483648|9223372036854775806"]);
+    assert_eq!(t.sql("SELECT 1 FROM $t").await.unwrap(), ["1", "1"]);
+    assert_fails(
+        t.sql("(VALUES (1), (1)) EXCEPT ALL (VALUES (1))").await,
+        ErrorKind::Unsupported,
+        &["EXCEPT ALL"],
+    );
+}
+
+#[tokio::test]
+async fn times_are_microseconds_and_whole_numbers_cast_as_seconds() {
+    let t = Scratch::after(
+        "CREATE TABLE $t AS SELECT now() AS at; INSERT INTO $t VALUES (current_timestamp())",
+    )
+    .await;
+    assert_eq!(t.sql("SELECT count(*) FROM $t WHERE at <= now()").await.unwrap(), ["2"]);
+    let casts = "SELECT CAST(1700000000 AS TIMESTAMP), CAST(TIMESTAMP '1970-01-02' AS BIGINT)";
+    assert_eq!(t.sql(casts).await.unwrap(), ["2023-11-14T22:13:20Z|86400"]);
+    assert_fails(
+        t.sql("SELECT date_format(at, 'yyyy') FROM $t").await,
+        ErrorKind::InvalidInput,
+        &["date_format"],
+    );
+}
+
+#[tokio::test]
+async fn result_columns_are_named_as_typed_and_each_differently() {
+    let t = Scratch::after(
+        "CREATE TABLE $u AS SELECT 1 AS id;
+         CREATE TABLE $t AS SELECT a.id, b.id, CAST(a.id AS STRING), count(*), count(*) FROM $u a JOIN $u b ON a.id = b.id GROUP BY a.id, b.id ORDER BY count(*)",
+    ).await;
+    let schema = t.table.snapshot().await.unwrap().schema().to_string();
+    assert_eq!(
+        schema,
+        "id long, id_1 long, `CAST(a.id AS STRING)` string, `count(*)` long, `count(*)_1` long"
+    );
+}
+
+#[tokio::test]
 async fn what_is_not_supported_is_refused_before_anything_runs() {
     let t = Scratch::after("CREATE TABLE $t AS SELECT 1 AS id").await;
     for statement in [

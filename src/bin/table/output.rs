@@ -29,6 +29,12 @@ fn failed(path: &Path, error: io::Error) -> Error {
 impl Output {
     pub fn open(path: Option<PathBuf>, format: Option<Format>) -> Result<Self> {
         let path = path.filter(|path| path != Path::new("-"));
+        if path.as_deref().and_then(Path::extension).is_some_and(|e| e == "gz" || e == "zst") {
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                "output is not compressed; pipe it through gzip or zstd",
+            ));
+        }
         let format = match format {
             None => path.as_deref().and_then(FileFormat::of_path),
             Some(Format::Table) => None,

@@ -39,13 +39,19 @@ fn script(args: &SqlArgs) -> Result<String> {
 
 pub async fn sql(options: Options, args: SqlArgs, out: &mut Output) -> Result<()> {
     let (session, statements) = (Session::new(options), Statement::parse_script(&script(&args)?)?);
+    if out.is_binary() && statements.iter().rev().skip(1).any(Statement::is_query) {
+        return Err(Error::new(
+            ErrorKind::InvalidInput,
+            "Parquet and Arrow have room for one result, so only the last statement may be a query",
+        ));
+    }
     for (index, statement) in statements.iter().enumerate() {
         let started = Instant::now();
         let run = async {
             let progress = Progress::start("Running");
             let result = session.execute(statement).await?;
             drop(progress);
-            // A Parquet or Arrow output has room for one result.
+
             if out.is_binary() && index + 1 < statements.len() {
                 result.collect().await.map(drop)
             } else {

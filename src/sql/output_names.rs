@@ -1,0 +1,90 @@
+//! The names of a query's result columns: as they were typed, and each different.
+
+use std::collections::{HashMap, HashSet};
+
+use datafusion::sql::sqlparser::ast::{self, Expr, Ident, Select, SelectItem, SetExpr};
+
+use crate::format::schema::fold_case;
+
+/// The SELECTs whose columns are the result's. The first gives the names.
+fn outermost(body: &mut SetExpr) -> Vec<&mut Select> {
+    match body {
+        SetExpr::Select(select) => vec![select],
+        SetExpr::Query(inner) => outermost(&mut inner.body),
+        SetExpr::SetOperation { left, right, .. } => {
+            outermost(left).into_iter().chain(outermost(right)).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn selects(statement: &mut ast::Statement) -> Vec<&mut Select> {
+    match statement {
+        ast::Statement::Query(query) => outermost(&mut query.body),
+        ast::Statement::Explain { statement, .. } => selects(statement),
+        _ => Vec::new(),
+    }
+}
+
+/// `name`, with a number after it if it is taken.
+fn unused(name: &str, taken: &mut HashSet<String>) -> String {
+    let numbered = (1..).map(|number| format!("{name}_{number}"));
+    [name.to_owned()]
+        .into_iter()
+        .chain(numbered)
+        .find(|name| taken.insert(fold_case(name)))
+        .expect("there is no last number")
+}
+
+/// Names each expression by its SQL text. DataFusion's own names show its internals, and it refuses
+/// `id, CAST(id AS STRING)` because they are the same.
+pub(super) fn name_expressions(statement: &mut ast::Statement) {
+    for select in selects(statement) {
+        let mut taken = HashSet::new();
+        for item in &mut select.projection {
+            let SelectItem::UnnamedExpr(expr) = item else { continue };
+            let name = match &*expr {
+                Expr::Identifier(name) if taken.insert(fold_case(&name.value)) => continue,
+                Expr::Identifier(name) => name.value.clone(),
+                Expr::CompoundIdentifier(_) => continue,
+                other => other.to_string(),
+            };
+            *item = SelectItem::ExprWithAlias {
+                expr: expr.clone(),
+                alias: Ident::with_quote('`', unused(&name, &mut taken)),
+            };
+        }
+    }
+}
+
+/// Gives the result's columns their final names, from first to last.
+pub(super) struct OutputNames {
+    /// The `AS` names as they were typed, by their folded form.
+    aliases: HashMap<String, String>,
+    taken: HashSet<String>,
+}
+
+impl OutputNames {
+    pub fn of(statement: &mut ast::Statement) -> Self {
+        let alias = |item: &SelectItem| match item {
+            SelectItem::ExprWithAlias { alias, .. } => {
+                Some((fold_case(&alias.value), alias.value.clone()))
+            }
+            _ => None,
+        };
+        let aliases = selects(statement)
+            .iter()
+            .take(1)
+            .flat_map(|select| &select.projection)
+            .filter_map(alias)
+            .collect();
+        Self { aliases, taken: HashSet::new() }
+    }
+
+    pub fn next(&mut self, planned: &str) -> String {
+        unused(
+            self.aliases.get(&fold_case(planned)).map_or(planned, String::as_str),
+            &mut self.taken,
+        )
+    }
+}
