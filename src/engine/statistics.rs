@@ -9,7 +9,7 @@ use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
 use crate::format::action::DataFile;
 use crate::format::definition::Definition;
 use crate::format::schema::{DataType, Leaf};
-use crate::format::stats::Stats;
+use crate::format::stats::{NullCounts, Stats};
 use crate::format::stats_json;
 
 /// Statistics for each file take this many cells at most, a cell being one column of one file.
@@ -67,7 +67,11 @@ impl ScanStatistics {
         };
         let leaves: Vec<_> = read.iter().map(leaf).collect();
         Self {
-            stats: stats_json::parse(files.iter().map(|file| file.stats.as_deref()), &leaves),
+            stats: stats_json::parse(
+                files.iter().map(|file| file.stats.as_deref()),
+                &leaves,
+                NullCounts::Everywhere,
+            ),
             columns: read
                 .into_iter()
                 .map(|position| (position, has_exact_bounds(&fields[position].data_type)))

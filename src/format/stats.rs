@@ -26,6 +26,14 @@ pub(crate) struct Stats {
     pub columns: Vec<ColumnStats>,
 }
 
+/// For which files NULL counts are wanted.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub(crate) enum NullCounts {
+    /// A comparison needs a count only to tell that a file without bounds has no value at all.
+    WhereUnbounded,
+    Everywhere,
+}
+
 /// Whether the log keeps a minimum and a maximum for this type.
 pub(crate) fn has_bounds(data_type: &DataType) -> bool {
     data_type.is_number() || data_type.is_temporal() || *data_type == DataType::String

@@ -10,7 +10,7 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::value::RawValue;
 
 use super::schema::{DataType, Leaf};
-use super::stats::{ColumnStats, Stats, has_bounds};
+use super::stats::{ColumnStats, NullCounts, Stats, has_bounds};
 use super::stats_layout::Layout;
 use super::text::{self, MICROS_PER_DAY};
 use super::value::Value;
@@ -134,7 +134,13 @@ fn bound_json(value: Value) -> Option<String> {
 pub(crate) fn parse<'a>(
     files: impl ExactSizeIterator<Item = Option<&'a str>>,
     leaves: &[Leaf],
+    null_counts: NullCounts,
 ) -> Stats {
+    // Positions in `SECTIONS`.
+    const MIN: usize = 0;
+    const MAX: usize = 1;
+    const NULLS: usize = 2;
+    const NANS: usize = 3;
     let slot = |leaf: usize, section: usize| 1 + leaf * SECTIONS.len() + section;
     let (mut wanted, mut wanted_count) = (Tree::new(), 1);
     wanted.insert(NUM_RECORDS, &[], 0);
@@ -157,7 +163,18 @@ pub(crate) fn parse<'a>(
             found.fill(None);
             let picker = Picker { wanted: &wanted, found: &mut found };
             match picker.deserialize(&mut serde_json::Deserializer::from_str(json)) {
-                Ok(()) if count > 1 => layout = Layout::of(json, &found, wanted_count),
+                Ok(()) if count > 1 => {
+                    let (mut needed, mut needed_count) = (found.clone(), wanted_count);
+                    for leaf in
+                        (0..leaves.len()).filter(|_| null_counts == NullCounts::WhereUnbounded)
+                    {
+                        if found[slot(leaf, MIN)].and_then(unquote).is_some() {
+                            needed[slot(leaf, NULLS)] = None;
+                            needed_count -= 1;
+                        }
+                    }
+                    layout = Layout::of(json, &needed, needed_count);
+                }
                 Ok(()) => {}
                 Err(_) => found.fill(None),
             }
@@ -172,10 +189,10 @@ pub(crate) fn parse<'a>(
     let counts = |array: arrow::array::ArrayRef| -> Int64Array { array.as_primitive().clone() };
     let num_records = counts(typed(0, &DataType::Long));
     let columns = leaves.iter().enumerate().map(|(index, leaf)| ColumnStats {
-        min: typed(slot(index, 0), &leaf.data_type),
-        max: typed(slot(index, 1), &leaf.data_type),
-        null_count: counts(typed(slot(index, 2), &DataType::Long)),
-        nan_count: counts(typed(slot(index, 3), &DataType::Long)),
+        min: typed(slot(index, MIN), &leaf.data_type),
+        max: typed(slot(index, MAX), &leaf.data_type),
+        null_count: counts(typed(slot(index, NULLS), &DataType::Long)),
+        nan_count: counts(typed(slot(index, NANS), &DataType::Long)),
     });
     Stats { num_records, columns: columns.collect() }
 }

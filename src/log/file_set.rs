@@ -14,7 +14,7 @@ use crate::format::action::{DataFile, FileKey};
 use crate::format::definition::Definition;
 use crate::format::partition::PartitionColumn;
 use crate::format::schema::{Field, Leaf};
-use crate::format::stats::{ColumnStats, Stats};
+use crate::format::stats::{ColumnStats, NullCounts, Stats};
 use crate::format::stats_json;
 
 enum Source {
@@ -36,12 +36,15 @@ pub(crate) struct FileSet {
 struct Loaded {
     partitions: Vec<(Field, Arc<PartitionColumn>)>,
     num_records: Option<Int64Array>,
-    stats: Vec<(Leaf, ColumnStats)>,
+    stats: Vec<(Leaf, NullCounts, ColumnStats)>,
 }
 
 impl Loaded {
-    fn stats_of(&self, leaf: &Leaf) -> Option<&ColumnStats> {
-        self.stats.iter().find(|(loaded, _)| loaded == leaf).map(|(_, stats)| stats)
+    fn stats_of(&self, leaf: &Leaf, null_counts: NullCounts) -> Option<&ColumnStats> {
+        self.stats
+            .iter()
+            .find(|(loaded, has, _)| loaded == leaf && *has >= null_counts)
+            .map(|(.., stats)| stats)
     }
 }
 
@@ -96,27 +99,38 @@ impl FileSet {
     }
 
     /// Row counts, and safe bounds for each of `leaves`, which must be distinct and primitive.
-    pub async fn stats(&self, leaves: &[Leaf], definition: &Definition) -> Result<Stats> {
+    pub async fn stats(
+        &self,
+        leaves: &[Leaf],
+        null_counts: NullCounts,
+        definition: &Definition,
+    ) -> Result<Stats> {
         let (missing, has_counts): (Vec<Leaf>, _) = {
             let loaded = self.loaded.lock();
             (
-                leaves.iter().filter(|leaf| loaded.stats_of(leaf).is_none()).cloned().collect(),
+                leaves
+                    .iter()
+                    .filter(|leaf| loaded.stats_of(leaf, null_counts).is_none())
+                    .cloned()
+                    .collect(),
                 loaded.num_records.is_some(),
             )
         };
         if !missing.is_empty() || !has_counts {
             let stats = match &self.source {
-                Source::Listed(files) => {
-                    stats_json::parse(files.iter().map(|file| file.stats.as_deref()), &missing)
-                }
-                Source::Checkpoint(stretch) => stretch.stats(&missing).await?,
+                Source::Listed(files) => stats_json::parse(
+                    files.iter().map(|file| file.stats.as_deref()),
+                    &missing,
+                    null_counts,
+                ),
+                Source::Checkpoint(stretch) => stretch.stats(&missing, null_counts).await?,
             };
             let mut loaded = self.loaded.lock();
             loaded.num_records = Some(stats.num_records);
             for (leaf, column) in missing.into_iter().zip(stats.columns) {
                 let column =
                     column.widened(&leaf.data_type, definition.properties.stats_prefix_chars);
-                loaded.stats.push((leaf, column));
+                loaded.stats.push((leaf, null_counts, column));
             }
         }
         let loaded = self.loaded.lock();
@@ -124,7 +138,7 @@ impl FileSet {
             num_records: loaded.num_records.clone().expect("loaded above"),
             columns: leaves
                 .iter()
-                .map(|leaf| loaded.stats_of(leaf).expect("loaded above").clone())
+                .map(|leaf| loaded.stats_of(leaf, null_counts).expect("loaded above").clone())
                 .collect(),
         })
     }

@@ -13,6 +13,7 @@ use super::file_set::FileSet;
 use crate::error::Result;
 use crate::format::action::{DataFile, FileKey, Remove};
 use crate::format::definition::Definition;
+use crate::format::stats::NullCounts;
 use crate::storage::task;
 
 /// A set of files, and which of its rows count.
@@ -96,7 +97,7 @@ impl FileIndex {
         let mut totals = Totals { files: self.len() as u64, bytes: 0, rows: Some(0) };
         for LiveFiles { set, rows } in &self.sets {
             let (sizes, deleted) = set.sizes_and_deleted_rows().await?;
-            let records = set.stats(&[], definition).await?.num_records;
+            let records = set.stats(&[], NullCounts::Everywhere, definition).await?.num_records;
             for row in rows.set_indices() {
                 totals.bytes = totals.bytes.saturating_add(sizes.value(row) as u64);
                 let deleted = if deleted.is_valid(row) { deleted.value(row) } else { 0 };

@@ -15,6 +15,7 @@ use crate::format::action::DataFile;
 use crate::format::definition::Definition;
 use crate::format::partition;
 use crate::format::schema::Leaf;
+use crate::format::stats::NullCounts;
 use crate::log::replay::LiveFiles;
 
 /// Once partitions leave fewer than one file in this many, statistics are read for those files
@@ -111,7 +112,11 @@ impl Pruner {
         }
         let mut stats = Vec::new();
         if method == PruningMethod::Statistics {
-            let loaded = live.set.stats(&self.leaves, &self.definition).await?;
+            let asks_for_nulls = tests()
+                .any(|test| test.any(&|test| matches!(test, Test::IsNull(Operand::Stats(_)))));
+            let null_counts =
+                if asks_for_nulls { NullCounts::Everywhere } else { NullCounts::WhereUnbounded };
+            let loaded = live.set.stats(&self.leaves, null_counts, &self.definition).await?;
             for column in &loaded.columns {
                 stats.push(Ranges::of_stats(column, &loaded.num_records)?);
             }

@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::format::action::{Action, DataFile, FileKey, Remove, decode_path};
 use crate::format::partition::PartitionColumn;
 use crate::format::schema::{Field, Leaf, same_name};
-use crate::format::stats::{ColumnStats, Stats};
+use crate::format::stats::{ColumnStats, NullCounts, Stats};
 use crate::format::stats_json::{self, MAX_VALUES, MIN_VALUES, NAN_COUNT, NULL_COUNT, NUM_RECORDS};
 
 /// The array at `path`, NULL wherever a struct above it is.
@@ -138,7 +138,11 @@ impl CheckpointRows {
         !self.leaves_under(&["add", "stats"]).is_empty()
     }
 
-    pub(in crate::log) async fn stats(&self, leaves: &[Leaf]) -> Result<Stats> {
+    pub(in crate::log) async fn stats(
+        &self,
+        leaves: &[Leaf],
+        null_counts: NullCounts,
+    ) -> Result<Stats> {
         let has_own_parsed = self.is_own() && !self.leaves_under(&["add", STATS_PARSED]).is_empty();
         if has_own_parsed || !self.has_json_stats() {
             return self.parsed_stats(leaves).await;
@@ -150,6 +154,7 @@ impl CheckpointRows {
             Ok(stats_json::parse(
                 json.ok_or_else(|| Error::corrupt("add.stats is not text"))?.iter(),
                 leaves,
+                null_counts,
             ))
         };
         Stats::concat(&self.map(self.leaves_under(&["add", "stats"]), None, parse).await?)

@@ -11,6 +11,7 @@ use crate::format::action::{Action, DataFile};
 use crate::format::definition::Definition;
 use crate::format::partition;
 use crate::format::schema::{DataType, Field, Schema};
+use crate::format::stats::NullCounts;
 use crate::format::stats_json::{self, NUM_RECORDS, SECTIONS, Tree, section_covers};
 
 /// Marks our own checkpoints. It names the layout, so it does not change with the crate's version.
@@ -152,7 +153,11 @@ fn parsed_stats(files: &[Arc<DataFile>], definition: &Definition) -> Result<Arra
     }
 
     let leaves = &definition.stats_leaves;
-    let stats = stats_json::parse(files.iter().map(|file| file.stats.as_deref()), leaves);
+    let stats = stats_json::parse(
+        files.iter().map(|file| file.stats.as_deref()),
+        leaves,
+        NullCounts::Everywhere,
+    );
     let mut tree = Tree::<ArrayRef>::new();
     tree.insert(NUM_RECORDS, &[], Arc::new(stats.num_records));
     for (leaf, column) in leaves.iter().zip(stats.columns) {
