@@ -9,6 +9,10 @@ use lakebed::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringAr
 use lakebed::arrow::datatypes::Int64Type;
 use lakebed::{Options, Result, Table};
 
+/// As in the `table` command.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 async fn commits(path: &str, count: i64) -> Result<i64> {
     let table = Table::at(path, Options::default())?;
     for id in 0..count {
