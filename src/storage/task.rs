@@ -69,6 +69,7 @@ pub(crate) fn compute<T: Send + 'static>(
 /// What an iterator spends its time on.
 #[derive(Clone, Copy)]
 pub(crate) enum Work {
+    #[cfg(feature = "engine")]
     Computing,
     MayBlock,
 }
@@ -90,6 +91,7 @@ pub(crate) fn iterate<T: Send + 'static, I: Iterator<Item = Result<T>> + Send>(
         Ok(())
     };
     let producer = match work {
+        #[cfg(feature = "engine")]
         Work::Computing => spawn(produce),
         Work::MayBlock => blocking(move || futures::executor::block_on(produce)),
     };

@@ -59,6 +59,7 @@ impl Source {
         Self::from_stream(schema, batches.flatten())
     }
 
+    #[cfg(feature = "engine")]
     pub(crate) fn new(schema: Schema, batches: BoxStream<'static, Result<RecordBatch>>) -> Self {
         Self { schema: Ok(schema), batches, strings: Strings::Keep, rows: None, query: None }
     }
