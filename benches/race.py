@@ -20,6 +20,7 @@ from typing import Any
 HERE = Path(__file__).resolve().parent
 Command = list[str | Path]
 WARM_BYTES = 3 << 30
+QUIET = {**os.environ, "RUST_LOG": "error"}
 WRITERS = ["delta-rs", "Polars", "DuckLake", "Sail"]
 READERS = ["delta-rs", "Polars", "DuckDB", "Sail"]
 
@@ -47,9 +48,7 @@ def measure(command: Command) -> tuple[dict[str, Any], float]:
     # A virtual machine hands idle memory back to its host, and whoever touches it next pays for that.
     subprocess.run([sys.executable, "-c", f"b'x' * {WARM_BYTES}"], check=True)
     started = time.perf_counter()
-    child = subprocess.Popen(
-        command, stdout=subprocess.PIPE, env={**os.environ, "RUST_LOG": "error"}
-    )
+    child = subprocess.Popen(command, stdout=subprocess.PIPE, env=QUIET)
     assert child.stdout is not None
     output = child.stdout.read()
     _, status, usage = os.wait4(child.pid, 0)
@@ -218,6 +217,9 @@ class Race:
         for round_number in range(rounds):
             for contender, command in workload.commands.items():
                 workload.before_each(contender)
+                if not workload.writes:
+                    # Untimed, to bring the program and its files back into the page cache.
+                    subprocess.run(command, stdout=subprocess.DEVNULL, env=QUIET, check=True)
                 result, peak_mb = measure(command)
                 workload.seconds.setdefault(contender, []).append(result["seconds"])
                 workload.peak_mb[contender] = max(peak_mb, workload.peak_mb.get(contender, 0))
