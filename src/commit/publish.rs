@@ -44,7 +44,9 @@ pub(super) async fn publish(
         // Even "already exists" can be the answer to our own resent request, on NFS as well.
         let error = match CommitFile::read(storage, version).await {
             Ok(Some(found)) if found.actions.info.get(COMMIT_ID) != actions.info.get(COMMIT_ID) => {
-                return Ok(None);
+                // A failed sync must not pass for a lost race, after which the files count as synced.
+                let failed = storage.is_local() && error.kind() != ErrorKind::AlreadyExists;
+                return if failed { Err(error) } else { Ok(None) };
             }
             Ok(Some(found)) => match storage.sync(&[&uri]).await {
                 Ok(()) => {
