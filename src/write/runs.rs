@@ -53,12 +53,8 @@ impl Run {
             (piece.start..piece.start + piece.rows)
                 .map(move |row| (piece.batch as usize, row as usize))
         };
-        let mut positions =
-            partitions.into_iter().flat_map(|(_, pieces)| pieces).flat_map(positions);
+        let positions = partitions.into_iter().flat_map(|(_, pieces)| pieces).flat_map(positions);
         let batch_rows = (BATCH_BYTES / row_bytes.max(1)).max(1);
-        let chunks = std::iter::from_fn(move || {
-            Some(positions.by_ref().take(batch_rows).collect::<Vec<_>>()).filter(|c| !c.is_empty())
-        });
         let buffered = Arc::new(buffered);
         let gather = move |positions: Vec<(usize, usize)>| {
             let (buffered, schema) = (buffered.clone(), schema.clone());
@@ -71,7 +67,11 @@ impl Run {
         };
         Self {
             counts,
-            batches: stream::iter(chunks).map(gather).buffered(task::cores()).boxed(),
+            batches: stream::iter(positions)
+                .chunks(batch_rows)
+                .map(gather)
+                .buffered(task::cores())
+                .boxed(),
             current: None,
         }
     }

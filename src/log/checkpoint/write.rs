@@ -34,15 +34,13 @@ impl Encoder {
     async fn write(&mut self, actions: Actions) -> Result<()> {
         let actions: Vec<Action> = actions.iter().collect();
         self.rows += actions.len();
-        let (mut actions, definition) = (actions.into_iter(), self.definition.clone());
-        let chunks = std::iter::from_fn(|| {
-            Some(actions.by_ref().take(BATCH_ROWS).collect::<Vec<_>>()).filter(|c| !c.is_empty())
-        });
+        let definition = self.definition.clone();
         let convert = |chunk: Vec<Action>| {
             let definition = definition.clone();
             task::compute(move || layout::rows(&chunk, &definition))
         };
-        let mut batches = stream::iter(chunks).map(convert).buffered(task::cores());
+        let mut batches =
+            stream::iter(actions).chunks(BATCH_ROWS).map(convert).buffered(task::cores());
         while let Some(batch) = batches.try_next().await? {
             self.open(&batch)?.write(&batch)?;
         }
