@@ -38,11 +38,18 @@ def tabular_files(directory: Path, scale: float) -> None:
     )
     lineitem = f"'{directory}/lineitem.parquet'"
     counters = ", ".join(f"(hash(i, {10 + n}) % {4 ** (n + 1)})::BIGINT AS c{n}" for n in range(20))
+    changed = f"SELECT * REPLACE ((l_quantity + 1)::DECIMAL(15, 2) AS l_quantity) FROM {lineitem}"
     queries = {
         "monthly": f"SELECT *, (year(l_shipdate) * 100 + month(l_shipdate))::INT AS l_month FROM {lineitem}",
-        "changes": f"""SELECT * REPLACE ((l_quantity + 1)::DECIMAL(15, 2) AS l_quantity) FROM {lineitem}
-                       WHERE hash(l_orderkey, l_linenumber) % 100 = 0""",
+        "changes": f"{changed} WHERE hash(l_orderkey, l_linenumber) % 100 = 0",
+        "half-changed": f"{changed} WHERE hash(l_orderkey, l_linenumber) % 2 = 0",
+        "one-changed": f"{changed} ORDER BY hash(l_orderkey, l_linenumber) LIMIT 1",
         "events": EVENTS.format(rows=int(2_000_000 * scale), counters=counters),
+        # Half of them are new. Each of the others differs in a string, a struct and a number.
+        "events-changes": f"""
+            SELECT * REPLACE (if(id % 2 = 0, session, md5(session)) AS session, url || '?v=2' AS url,
+                              {{'x': click.y, 'y': click.x}} AS click, c0 + 1 AS c0)
+            FROM '{directory}/events.parquet' WHERE hash(id) % 50 = 0""",
     }
     for name, query in queries.items():
         duckdb.execute(f"COPY ({query}) TO '{directory}/{name}.parquet'")

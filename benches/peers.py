@@ -26,7 +26,13 @@ def duckdb_with(extension: str) -> Any:
 
 def attach_ducklake(connection: Any, path: str) -> None:
     Path(path).mkdir(exist_ok=True)
-    connection.execute(f"ATTACH 'ducklake:{path}/catalog' AS lake (DATA_PATH '{path}/data')")
+    # A table may be a copy of the one that was loaded.
+    options = f"DATA_PATH '{path}/data', OVERRIDE_DATA_PATH true"
+    connection.execute(f"ATTACH 'ducklake:{path}/catalog' AS lake ({options})")
+
+
+def equal(keys: tuple[str, ...]) -> str:
+    return " AND ".join(f"t.{key} = s.{key}" for key in keys)
 
 
 class DeltaRs:
@@ -54,10 +60,26 @@ class DeltaRs:
         return sum(sum(self.arrow.table(rows)[column].to_pylist()) for rows in results)
 
     def upsert(self, path: str, source: str, *keys: str) -> None:
-        on = " AND ".join(f"t.{key} = s.{key}" for key in keys)
+        on = equal(keys)
         rows = self.arrow.dataset.dataset(source).to_table()
         merge = self.delta.DeltaTable(path).merge(rows, on, source_alias="s", target_alias="t")
         merge.when_matched_update_all().when_not_matched_insert_all().execute()
+
+    def delete(self, path: str, *conditions: str) -> None:
+        table = self.delta.DeltaTable(path)
+        for condition in conditions:
+            table.delete(condition)
+
+    def update(self, path: str, column: str, value: str, condition: str) -> None:
+        self.delta.DeltaTable(path).update({column: value}, predicate=condition)
+
+    def use_vectors(self, path: str) -> None:
+        switch = {"delta.enableDeletionVectors": "true"}
+        self.delta.DeltaTable(path).alter.set_table_properties(switch)
+
+    def scan(self, path: str, total: str) -> int:
+        engine = self.delta.QueryBuilder().register("t", self.delta.DeltaTable(path))
+        return int(self.arrow.table(engine.execute(f"SELECT {total} FROM t").read_all())[0][0])
 
 
 class Polars:
@@ -96,6 +118,10 @@ class DuckDb:
         results = (self.connection.execute(f"FROM {table} WHERE {c}") for c in conditions)
         return sum(sum(rows.to_arrow_table()[column].to_pylist()) for rows in results)
 
+    def scan(self, path: str, total: str) -> int:
+        table = self.attach(path)
+        return int(self.connection.execute(f"SELECT {total} FROM {table}").fetchone()[0])
+
 
 class DuckLake(DuckDb):
     """DuckDB on its own table format."""
@@ -119,6 +145,21 @@ class DuckLake(DuckDb):
         for number in range(int(count)):
             self.connection.execute(f"INSERT INTO {table} VALUES ({number}, 'row {number}')")
 
+    def upsert(self, path: str, source: str, *keys: str) -> None:
+        self.connection.execute(
+            f"MERGE INTO {self.attach(path)} t USING '{source}' s ON {equal(keys)} "
+            "WHEN MATCHED THEN UPDATE WHEN NOT MATCHED THEN INSERT"
+        )
+
+    def delete(self, path: str, *conditions: str) -> None:
+        table = self.attach(path)
+        for condition in conditions:
+            self.connection.execute(f"DELETE FROM {table} WHERE {condition}")
+
+    def update(self, path: str, column: str, value: str, condition: str) -> None:
+        table = self.attach(path)
+        self.connection.execute(f"UPDATE {table} SET {column} = {value} WHERE {condition}")
+
 
 class Sail:
     def __init__(self) -> None:
@@ -137,6 +178,20 @@ class Sail:
     def queries(self, path: str, column: str, *conditions: str) -> int:
         table = self.spark.read.format("delta").load(path)
         return sum(row[column] for c in conditions for row in table.where(c).collect())
+
+    def upsert(self, path: str, source: str, *keys: str) -> None:
+        self.spark.read.parquet(source).createOrReplaceTempView("changes")
+        self.spark.sql(
+            f"MERGE INTO delta.`{path}` t USING changes s ON {equal(keys)} "
+            "WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"
+        ).collect()
+
+    def delete(self, path: str, *conditions: str) -> None:
+        for condition in conditions:
+            self.spark.sql(f"DELETE FROM delta.`{path}` WHERE {condition}").collect()
+
+    def scan(self, path: str, total: str) -> int:
+        return int(self.spark.read.format("delta").load(path).selectExpr(total).collect()[0][0])
 
 
 PEERS = {

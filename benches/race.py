@@ -23,6 +23,9 @@ WARM_BYTES = 3 << 30
 QUIET = {**os.environ, "RUST_LOG": "error"}
 WRITERS = ["delta-rs", "Polars", "DuckLake", "Sail"]
 READERS = ["delta-rs", "Polars", "DuckDB", "Sail"]
+VECTORS = "delta.enableDeletionVectors"
+# One row in a hundred of lineitem, in every page of it.
+SCATTERED = "l_partkey % 100 = 0"
 
 
 @dataclass
@@ -81,12 +84,17 @@ class Race:
         flags = [flag for column in partition_by for flag in ("--partition-by", column)]
         return [self.table, "write", table, path, *flags, "--format", "json"]
 
-    def loaded(self, contender: str, source: str) -> Path:
+    def loaded(self, contender: str, source: str, vectors: bool = False) -> Path:
         """The table that this contender reads: its own, or for readers of Delta, delta-rs's."""
         writer = contender if contender in ("lakebed", "DuckLake") else "delta-rs"
-        table = self.tables / f"{source}-{writer}"
+        table = self.tables / f"{source}-{writer}{'-vectors' if vectors else ''}"
         if not table.exists():
             measure(self.load_command(writer, table, source))
+            switch = f"ALTER TABLE delta.`{table}` SET TBLPROPERTIES ({VECTORS} = true)"
+            if vectors and writer == "lakebed":
+                measure([self.table, "sql", switch, "--format", "json"])
+            elif vectors and writer == "delta-rs":
+                measure(python("peers.py", writer, "use_vectors", table))
         return table
 
     def library_command(self, contender: str, *arguments: str | Path) -> Command:
@@ -158,33 +166,68 @@ class Race:
         }
         return Workload(name, target, commands, expected, False)
 
-    def upsert(self, name: str) -> Workload:
-        changes, keys = self.inputs / "changes.parquet", ["l_orderkey", "l_linenumber"]
-        commands: dict[str, Command] = {
-            "lakebed": [
-                self.table,
-                "merge",
-                self.scratch,
-                changes,
-                "--on",
-                ",".join(keys),
-                "--format",
-                "json",
-            ],
-            "delta-rs": python("peers.py", "delta-rs", "upsert", self.scratch, changes, *keys),
+    def change(
+        self,
+        name: str,
+        target: float | None,
+        peers: list[str],
+        source: str,
+        ours: list[str | Path],
+        theirs: list[str | Path],
+        result: str,
+    ) -> Workload:
+        """One statement on a copy of `source`. `result` is a query of what that should leave."""
+        (verb, *flags), vectors = ours, name.endswith("-vectors")
+        commands = {"lakebed": [self.table, verb, self.scratch, *flags, "--format", "json"]}
+        for peer in peers:
+            commands[peer] = python("peers.py", peer, theirs[0], self.scratch, *theirs[1:])
+        expected = check("rows", result.format(f"'{self.inputs}/{source}.parquet'"))
+
+        def copy(contender: str) -> None:
+            shutil.copytree(self.loaded(contender, source, vectors), self.scratch)
+
+        return Workload(name, target, commands, expected, True, copy)
+
+    def upsert(
+        self, name: str, target: float | None, peers: list[str], changes: str = "changes"
+    ) -> Workload:
+        source, keys = "lineitem", ["l_orderkey", "l_linenumber"]
+        if changes.startswith("events"):
+            source, keys = "events", ["session"]
+        path, on = self.inputs / f"{changes}.parquet", ",".join(keys)
+        result = f"FROM {{}} ANTI JOIN '{path}' USING ({on}) UNION ALL FROM '{path}'"
+        ours: Command = ["merge", path, "--on", on]
+        return self.change(name, target, peers, source, ours, ["upsert", path, *keys], result)
+
+    def delete(self, name: str, target: float, peers: list[str]) -> Workload:
+        ours: Command = ["delete", "--where", SCATTERED]
+        result = f"FROM {{}} WHERE NOT ({SCATTERED})"
+        return self.change(name, target, peers, "lineitem", ours, ["delete", SCATTERED], result)
+
+    def update(self, name: str, target: float | None, peers: list[str]) -> Workload:
+        column, value = "l_quantity", "l_quantity + 1"
+        ours: Command = ["update", "--set", f"{column} = {value}", "--where", SCATTERED]
+        new = f"if({SCATTERED}, {value}, {column})::DECIMAL(15, 2)"
+        theirs: Command = ["update", column, value, SCATTERED]
+        result = f"SELECT * REPLACE ({new} AS {column}) FROM {{}}"
+        return self.change(name, target, peers, "lineitem", ours, theirs, result)
+
+    def scan_after_deletes(self, name: str) -> Workload:
+        """Readers of Delta share lakebed's table, as it is the same vectors that they must apply."""
+        conditions = [f"l_partkey = {key}" for key in range(1, 101)]
+        ours, ducklake = self.tables / "deleted", self.tables / "deleted-ducklake"
+        shutil.copytree(self.loaded("lakebed", "lineitem", vectors=True), ours)
+        script = ";".join(f"DELETE FROM delta.`{ours}` WHERE {c}" for c in conditions)
+        measure([self.table, "sql", script, "--format", "json"])
+        shutil.copytree(self.loaded("DuckLake", "lineitem"), ducklake)
+        measure(python("peers.py", "DuckLake", "delete", ducklake, *conditions))
+        total = "sum(l_suppkey) + sum(l_linenumber) + sum(length(l_shipmode))"
+        commands = {
+            c: self.library_command(c, "scan", ducklake if c == "DuckLake" else ours, total)
+            for c in ["lakebed", "delta-rs", "DuckDB", "Sail", "DuckLake"]
         }
-        kept = (
-            f"FROM '{self.inputs}/lineitem.parquet' ANTI JOIN '{changes}' USING ({', '.join(keys)})"
-        )
-        expected = check("rows", f"{kept} UNION ALL FROM '{changes}'")
-        return Workload(
-            name,
-            3,
-            commands,
-            expected,
-            True,
-            lambda c: shutil.copytree(self.loaded(c, "lineitem"), self.scratch),
-        )
+        query = f"SELECT {total} FROM '{self.inputs}/lineitem.parquet' WHERE l_partkey > 100"
+        return Workload(name, None, commands, check("value", query), False)
 
     def workloads(self, wanted: list[str]) -> Iterator[Workload]:
         makers: dict[str, Callable[[str], Workload]] = {
@@ -202,10 +245,26 @@ class Race:
             "lookups-same-files": lambda name: self.lookups(
                 name, None, "lineitem", "l_orderkey", "l_partkey", same_files=True
             ),
-            "upsert": self.upsert,
+            "upsert": lambda name: self.upsert(name, 3, ["delta-rs"]),
+            "delete": lambda name: self.delete(name, 2, ["delta-rs", "Sail"]),
+            "update": lambda name: self.update(name, 6, ["delta-rs"]),
+            "upsert-vectors": lambda name: self.upsert(name, 2, ["DuckLake", "Sail"]),
+            "delete-vectors": lambda name: self.delete(name, 2, ["Sail", "DuckLake"]),
+            "update-vectors": lambda name: self.update(name, None, ["DuckLake"]),
+            "upsert-one": lambda name: self.upsert(name, None, ["delta-rs"], "one-changed"),
+            "upsert-one-vectors": lambda name: self.upsert(name, None, ["DuckLake"], "one-changed"),
+            "upsert-half": lambda name: self.upsert(name, None, ["delta-rs"], "half-changed"),
+            "upsert-half-vectors": lambda name: self.upsert(
+                name, None, ["DuckLake"], "half-changed"
+            ),
+            "scan-after-deletes": self.scan_after_deletes,
             "events-load": lambda name: self.load(name, None, "events"),
             "events-load-partitioned": lambda name: self.load(name, None, "events", "tenant"),
             "events-lookups": lambda name: self.lookups(name, None, "events", "id", "c9"),
+            "events-upsert": lambda name: self.upsert(name, None, ["delta-rs"], "events-changes"),
+            "events-upsert-vectors": lambda name: self.upsert(
+                name, None, ["DuckLake"], "events-changes"
+            ),
         }
         if unknown := set(wanted) - set(makers):
             raise SystemExit(f"no workload {', '.join(unknown)}; there are {', '.join(makers)}")

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use lakebed::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
 use lakebed::arrow::datatypes::Int64Type;
-use lakebed::{Options, Result, Table};
+use lakebed::{Options, Result, Session, Table};
 
 /// As in the `table` command.
 #[global_allocator]
@@ -37,6 +37,13 @@ async fn queries(path: &str, column: &str, conditions: &[&str]) -> Result<i64> {
     Ok(sum)
 }
 
+/// The value of one aggregate over the whole table.
+async fn scan(path: &str, total: &str) -> Result<i64> {
+    let query = format!("SELECT CAST({total} AS BIGINT) FROM delta.`{path}`");
+    let batches = Session::default().sql(&query).await?.collect().await?;
+    Ok(batches[0].column(0).as_primitive::<Int64Type>().value(0))
+}
+
 #[tokio::main]
 async fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().skip(1).collect();
@@ -44,6 +51,7 @@ async fn main() -> Result<()> {
     let answer = match &args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["commits", path, count] => commits(path, count.parse().expect("a count")).await?,
         ["queries", path, column, conditions @ ..] => queries(path, column, conditions).await?,
+        ["scan", path, total] => scan(path, total).await?,
         _ => {
             eprintln!("Run benches/run, which starts this program.");
             return Ok(());

@@ -34,7 +34,7 @@
 //!
 //! # Cargo features
 //!
-//! - `engine` (default): reading rows, merges, sorted writes, SQL and data files, on DataFusion.
+//! - `engine` (default): reading and changing rows, sorted writes, SQL and data files, on DataFusion.
 //!   Without it the crate still opens tables, plans scans, appends and overwrites.
 //! - `cli` (default): the `table` command.
 
@@ -100,7 +100,11 @@ pub use self::{
     files::format::FileFormat,
     files::output::{BatchWriter, for_each_cell},
     files::reader::FileReader,
-    ops::merge::{Merge, MergeReport},
+    ops::change::statement::ChangeReport,
+    ops::changes::Changes,
+    ops::edit::{Delete, Update},
+    ops::merge::Merge,
+    ops::merge::when::{When, WhenThen},
     ops::read::Read,
     sql::session::Session,
     sql::statement::Statement,

@@ -21,9 +21,16 @@ use crate::ops::write::{SaveMode, Write};
 use crate::storage::Storage;
 use crate::storage::options::Options;
 use crate::write::source::Source;
-use crate::write::{FileLimits, write_files};
+use crate::write::{FileOptions, write_files};
 #[cfg(feature = "engine")]
-use crate::{engine::provider::Provider, ops::merge::Merge, ops::read::Read};
+use crate::{
+    engine::provider::Provider,
+    ops::change::scope::Names,
+    ops::changes::Changes,
+    ops::edit::{Delete, Update},
+    ops::merge::{Merge, Request},
+    ops::read::Read,
+};
 
 /// A Delta table. Every operation starts from the latest version, whoever committed it.
 ///
@@ -122,7 +129,7 @@ impl Table {
                 &self.log.storage,
                 snapshot.definition(),
                 source,
-                FileLimits::default(),
+                FileOptions::default(),
             )
             .await?
             .files;
@@ -149,14 +156,39 @@ impl Table {
         Read::new(self.log.clone())
     }
 
-    /// Updates and inserts rows by key.
+    /// Reads the change data feed, from this version or from the first commit at or after this
+    /// time. [`AsOf::Latest`] starts with the next commit.
+    pub fn changes(&self, from: AsOf) -> Changes {
+        Changes::new(self.log.clone(), from)
+    }
+
+    /// Updates, deletes and inserts rows by whether they match those of `source`.
     pub fn merge(&self, source: impl Into<Source>) -> Merge {
-        Merge::new(self.log.clone(), source.into())
+        Merge::new(self.log.clone(), source.into(), Request::new(Names::new(&self.log)))
+    }
+
+    /// Updates the rows that meet a SQL condition. In a subquery, the table is `target`.
+    pub fn update(&self, condition: impl Into<String>) -> Update {
+        Update::new(self.log.clone(), condition.into())
+    }
+
+    /// Deletes the rows that meet a SQL condition. In a subquery, the table is `target`.
+    pub fn delete(&self, condition: impl AsRef<str>) -> Delete {
+        Delete::new(self.log.clone(), Some(condition.as_ref()))
+    }
+
+    /// Deletes every row.
+    pub fn truncate(&self) -> Delete {
+        Delete::new(self.log.clone(), None)
     }
 
     /// The latest version, to register with your own DataFusion session.
     pub async fn provider(&self) -> Result<Arc<Provider>> {
         Ok(Arc::new(Provider::new(self.snapshot().await?)))
+    }
+
+    pub(crate) fn of_log(log: Arc<Log>) -> Self {
+        Self { log }
     }
 
     pub(crate) fn log(&self) -> &Arc<Log> {

@@ -6,3 +6,4 @@ mod publish;
 pub(crate) mod run;
 pub(crate) mod staged;
 pub(crate) mod transaction;
+pub(crate) mod vectors;

@@ -3,12 +3,14 @@
 use async_trait::async_trait;
 
 use super::backoff::Backoff;
-use super::conflict;
+use super::conflict::{self, Verdict};
 use super::publish::publish;
 use super::staged::{AppVersion, Staged};
+use super::vectors::Vectors;
 use crate::error::{ErrorKind, Result};
 use crate::format::Version;
 use crate::log::Log;
+use crate::log::file_rows::FileRows;
 use crate::log::listing::LOG_DIRECTORY;
 use crate::log::snapshot::Snapshot;
 
@@ -26,6 +28,12 @@ pub(crate) trait Statement: Send {
         snapshot: Option<Snapshot>,
         conflict: Option<&str>,
     ) -> Result<Option<Staged>>;
+
+    /// Whether the staged change may depend on any of `rows`, which others have since inserted or
+    /// deleted and which its read predicates do not rule out.
+    async fn reads_any(&mut self, _rows: Vec<FileRows>) -> bool {
+        true
+    }
 }
 
 /// How an operation ended.
@@ -74,7 +82,16 @@ pub(crate) async fn run(
         let Some(staged) = statement.stage(snapshot, conflict.as_deref()).await? else {
             return Ok(unchanged);
         };
-        match commit(log, &staged, app, read_at_ms, &mut backoff).await? {
+        let mut committer = Committer { log, app, staged, vectors: None };
+        let attempt = committer.commit(statement, read_at_ms, &mut backoff).await;
+        let may_have_landed = attempt.as_ref().map_or_else(
+            |error| error.kind() == ErrorKind::UnknownOutcome,
+            |attempt| matches!(attempt, Attempt::Committed(_)),
+        );
+        if !may_have_landed {
+            committer.discard_vectors().await;
+        }
+        match attempt? {
             Attempt::Committed(snapshot) => {
                 if let Err(error) = log.named(log.checkpoint_if_due(&snapshot).await) {
                     tracing::warn!(
@@ -96,57 +113,88 @@ pub(crate) async fn latest(log: &Log) -> Result<(Option<Snapshot>, i64)> {
     Ok((log.latest_if_exists().await?, now_ms))
 }
 
-async fn commit(
-    log: &Log,
-    staged: &Staged,
-    app: Option<&AppVersion>,
-    read_at_ms: i64,
-    backoff: &mut Backoff<'_>,
-) -> Result<Attempt> {
-    let storage = &log.storage;
-    staged.check_allowed()?;
-    if staged.base.is_none() {
-        storage.sync_new_directory(LOG_DIRECTORY).await?;
-    }
-    let commit_id = storage.unique_id().to_string();
-    let (mut head, mut lost) = (staged.base.clone(), false);
-    loop {
-        let turn = log.commit_turn.lock().await;
-        let started_ms = storage.now_ms();
-        let overtaken = lost || log.newest_version() > head.as_ref().map(Snapshot::version);
-        // On a disk, looking costs far less than a lost attempt does.
-        if overtaken || storage.is_local() || started_ms - read_at_ms > STALE_AFTER_MS {
-            match &mut head {
-                Some(head) => {
-                    let Some(winners) = log.commits_after(head).await? else {
-                        return Ok(Attempt::Conflict(
-                            "the log was cleaned up or replaced meanwhile".into(),
-                        ));
-                    };
-                    if let Some(reason) = conflict::find(staged, app, &winners).await? {
-                        return Ok(Attempt::Conflict(reason));
-                    }
-                    *head = head.advance(&winners)?;
+/// One staged change on its way into the log.
+struct Committer<'a> {
+    log: &'a Log,
+    app: Option<&'a AppVersion>,
+    staged: Staged,
+    /// `None` until they are written, and again whenever a winner outdates them.
+    vectors: Option<Vectors>,
+}
+
+impl Committer<'_> {
+    async fn commit(
+        &mut self,
+        statement: &mut dyn Statement,
+        read_at_ms: i64,
+        backoff: &mut Backoff<'_>,
+    ) -> Result<Attempt> {
+        let (log, storage) = (self.log, &self.log.storage);
+        self.staged.check_allowed()?;
+        if self.staged.base.is_none() {
+            storage.sync_new_directory(LOG_DIRECTORY).await?;
+        }
+        let commit_id = storage.unique_id().to_string();
+        let (mut head, mut lost) = (self.staged.base.clone(), false);
+        loop {
+            let turn = log.commit_turn.lock().await;
+            let started_ms = storage.now_ms();
+            let overtaken = lost || log.newest_version() > head.as_ref().map(Snapshot::version);
+            // On a disk, looking costs far less than a lost attempt does.
+            if overtaken || storage.is_local() || started_ms - read_at_ms > STALE_AFTER_MS {
+                let conflict = match &mut head {
+                    Some(head) => self.catch_up(head, statement).await?,
+                    None => (overtaken || log.latest_if_exists().await?.is_some())
+                        .then(|| "another writer created the table".into()),
+                };
+                if let Some(reason) = conflict {
+                    return Ok(Attempt::Conflict(reason));
                 }
-                None if overtaken || log.latest_if_exists().await?.is_some() => {
-                    return Ok(Attempt::Conflict("another writer created the table".into()));
-                }
-                None => {}
             }
+            let (staged, has_new_vectors) = (&self.staged, self.vectors.is_none());
+            let vectors = self.vectors.get_or_insert_default();
+            if has_new_vectors {
+                vectors.write(storage, &staged.deletions).await?;
+            }
+            // An attempt that lost got as far as syncing the files.
+            let files = staged.adds.iter().chain(&staged.change_files).filter(|_| !lost);
+            let unsynced =
+                files.map(|file| &file.path).chain(vectors.uris.iter().filter(|_| has_new_vectors));
+            let unsynced: Vec<_> = unsynced.map(String::as_str).collect();
+            let version = head.as_ref().map_or(0, |head| head.version() + 1);
+            let actions = staged.actions(&commit_id, self.app, vectors, started_ms);
+            if let Some(commit) = publish(storage, version, actions, &unsynced).await? {
+                let snapshot = log.committed(head.as_ref(), commit, staged.definition.clone());
+                return Ok(Attempt::Committed(snapshot));
+            }
+            drop(turn);
+            lost = true;
+            backoff.lost(started_ms, &format!("another writer took version {version}")).await?;
         }
-        let version = head.as_ref().map_or(0, |head| head.version() + 1);
-        // An attempt that lost got as far as syncing the files.
-        let unsynced: Vec<_> =
-            staged.adds.iter().filter(|_| !lost).map(|file| file.path.as_str()).collect();
-        if let Some(commit) =
-            publish(storage, version, staged.actions(&commit_id, app, started_ms), &unsynced)
-                .await?
-        {
-            let snapshot = log.committed(head.as_ref(), commit, staged.definition.clone());
-            return Ok(Attempt::Committed(snapshot));
+    }
+
+    /// Moves `head` to the latest version, or gives the reason why the change cannot follow that.
+    async fn catch_up(
+        &mut self,
+        head: &mut Snapshot,
+        statement: &mut dyn Statement,
+    ) -> Result<Option<String>> {
+        let Some(winners) = self.log.commits_after(head).await? else {
+            return Ok(Some("the log was cleaned up or replaced meanwhile".into()));
+        };
+        let storage = &self.log.storage;
+        match conflict::rebase(storage, &mut self.staged, self.app, &winners, statement).await? {
+            Verdict::Conflict(reason) => return Ok(Some(reason)),
+            Verdict::NeedsNewVectors => self.discard_vectors().await,
+            Verdict::Follows => {}
         }
-        drop(turn);
-        lost = true;
-        backoff.lost(started_ms, &format!("another writer took version {version}")).await?;
+        *head = head.advance(&winners)?;
+        Ok(None)
+    }
+
+    async fn discard_vectors(&mut self) {
+        if let Some(vectors) = self.vectors.take() {
+            self.log.storage.discard(vectors.uris).await;
+        }
     }
 }

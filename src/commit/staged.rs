@@ -1,10 +1,11 @@
 //! A change that is ready to commit, with what it read.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::{Map, Value as Json, json};
 
+use super::vectors::{Deletion, Vectors};
 use crate::error::Result;
 use crate::format::action::{Actions, AppTransaction, DataFile};
 use crate::format::definition::Definition;
@@ -23,11 +24,13 @@ pub(crate) struct Staged {
     pub definition: Arc<Definition>,
     pub adds: Vec<Arc<DataFile>>,
     pub removes: Vec<Arc<DataFile>>,
-    pub rewrites_rows: bool,
+    pub deletions: Vec<Deletion>,
+    /// The files of the change data feed. With none, the feed is the adds and removes.
+    pub change_files: Vec<Arc<DataFile>>,
     /// The change depends on every row that meets one of these, and on there being no others.
     pub read_predicates: Vec<Predicate>,
-    /// The decoded paths of the files that may hold those rows.
-    pub read_paths: HashSet<String>,
+    /// The files that may hold those rows, by decoded path.
+    pub read_files: HashMap<String, Arc<DataFile>>,
     pub operation: String,
     pub parameters: Vec<(&'static str, String)>,
     pub metrics: Vec<(&'static str, u64)>,
@@ -40,9 +43,10 @@ impl Staged {
             definition,
             adds: Vec::new(),
             removes: Vec::new(),
-            rewrites_rows: false,
+            deletions: Vec::new(),
+            change_files: Vec::new(),
             read_predicates: Vec::new(),
-            read_paths: HashSet::new(),
+            read_files: HashMap::new(),
             operation: operation.to_owned(),
             parameters: Vec::new(),
             metrics: Vec::new(),
@@ -53,16 +57,18 @@ impl Staged {
     pub async fn read(&mut self, snapshot: &Snapshot, predicate: Predicate) -> Result<ScanPlan> {
         let plan = snapshot.scan().filter(predicate.clone()).plan().await?;
         self.read_predicates.push(predicate);
-        self.read_paths.extend(plan.splits.iter().map(|split| split.file.decoded_path()));
+        self.read_files.extend(plan.files().into_iter().map(|file| (file.decoded_path(), file)));
         Ok(plan)
     }
 
+    /// A file that gets a new deletion vector is removed under its old one.
+    fn removed(&self) -> impl Iterator<Item = &Arc<DataFile>> {
+        self.removes.iter().chain(self.deletions.iter().map(|deletion| &deletion.file))
+    }
+
     pub(super) fn check_allowed(&self) -> Result<()> {
-        let change = match self.removes.is_empty() {
-            true => Change::Append,
-            false if self.rewrites_rows => Change::RewriteRows,
-            false => Change::RemoveFiles,
-        };
+        let change =
+            if self.removed().next().is_some() { Change::RemoveRows } else { Change::Append };
         self.base.iter().try_for_each(|base| base.definition().check_write(change))?;
         self.definition.check_write(change)
     }
@@ -71,6 +77,7 @@ impl Staged {
         &self,
         commit_id: &str,
         app: Option<&AppVersion>,
+        vectors: &Vectors,
         now_ms: i64,
     ) -> Actions {
         let stored = self.base.as_ref().map(Snapshot::definition);
@@ -90,8 +97,9 @@ impl Staged {
                 .then(|| metadata.clone()),
             transactions: app.map(transaction).into_iter().collect(),
             domains: Vec::new(),
-            removes: self.removes.iter().map(|file| Arc::new(file.removal(now_ms))).collect(),
-            adds: self.adds.clone(),
+            removes: self.removed().map(|file| Arc::new(file.removal(now_ms))).collect(),
+            adds: [&vectors.adds[..], &self.adds].concat(),
+            change_files: self.change_files.iter().map(|f| Arc::new(f.as_change_file())).collect(),
         }
     }
 

@@ -132,7 +132,7 @@ async fn check_adds(staged: &Staged, snapshot: &Snapshot) -> Result<()> {
         let fault = if !seen.insert(file.key()) {
             "is added twice, or both added and removed".to_owned()
         } else if file.deletion_vector.is_some() {
-            "has a deletion vector, and deletionVectors is not implemented".to_owned()
+            "has a deletion vector, which only deletes, updates and merges write".to_owned()
         } else if file.partition_values.len() != fields.len()
             || fields.iter().any(|f| !file.partition_values.contains_key(&f.name))
         {

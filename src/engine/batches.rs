@@ -32,7 +32,11 @@ pub struct Batches {
 impl Batches {
     pub(crate) async fn execute(state: &SessionState, plan: &LogicalPlan) -> Result<Self> {
         let stream = execute_stream(state.create_physical_plan(plan).await?, state.task_ctx())?;
-        Ok(Self { schema: stream.schema(), stream: stream.err_into().boxed(), query: None })
+        Ok(Self::new(stream.schema(), stream.err_into().boxed()))
+    }
+
+    pub(crate) fn new(schema: SchemaRef, stream: BoxStream<'static, Result<RecordBatch>>) -> Self {
+        Self { schema, stream, query: None }
     }
 
     /// The same rows under the names that `rename` gives each position.
@@ -107,7 +111,7 @@ impl Stream for Batches {
 
 impl From<RecordBatch> for Batches {
     fn from(batch: RecordBatch) -> Self {
-        Self { schema: batch.schema(), stream: stream::iter([Ok(batch)]).boxed(), query: None }
+        Self::new(batch.schema(), stream::iter([Ok(batch)]).boxed())
     }
 }
 

@@ -98,6 +98,28 @@ pub(crate) fn parse<T>(
     }
 }
 
+/// Items separated by commas.
+pub(crate) fn list<T>(
+    parser: &mut Parser,
+    mut item: impl FnMut(&mut Parser) -> Result<T>,
+) -> Result<Vec<T>> {
+    let mut items = vec![item(parser)?];
+    while parser.consume_token(&Token::Comma) {
+        items.push(item(parser)?);
+    }
+    Ok(items)
+}
+
+pub(crate) fn parenthesized<T>(
+    parser: &mut Parser,
+    item: impl FnMut(&mut Parser) -> Result<T>,
+) -> Result<Vec<T>> {
+    parser.expect_token(&Token::LParen)?;
+    let items = list(parser, item)?;
+    parser.expect_token(&Token::RParen)?;
+    Ok(items)
+}
+
 pub(crate) fn delta_type(sql_type: &SqlType) -> Result<DataType> {
     let unknown = || Error::invalid(format!("{sql_type} is not a Delta type"));
     Ok(match sql_type {

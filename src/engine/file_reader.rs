@@ -22,8 +22,20 @@ use parquet::file::metadata::{
 
 use super::file_columns::MAY_HOLD_NAN;
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::action::DataFile;
 use crate::storage::Storage;
 use crate::storage::reader::{FileReader, external};
+
+pub(super) fn object_meta(storage: &Storage, file: &DataFile) -> Result<ObjectMeta> {
+    Ok(ObjectMeta {
+        location: storage.locate(&file.path)?,
+        last_modified: chrono::DateTime::from_timestamp_millis(file.modification_time)
+            .unwrap_or_default(),
+        size: file.size,
+        e_tag: None,
+        version: None,
+    })
+}
 
 pub(super) struct ReaderFactory(pub Arc<Storage>);
 
@@ -49,7 +61,7 @@ impl ParquetFileReaderFactory for ReaderFactory {
     }
 }
 
-pub(super) struct DataFileReader {
+pub(crate) struct DataFileReader {
     storage: Arc<Storage>,
     file: ObjectMeta,
     /// Opened on first use: a file that its cached footer rules out is never touched.
@@ -58,7 +70,11 @@ pub(super) struct DataFileReader {
 }
 
 impl DataFileReader {
-    pub fn new(storage: Arc<Storage>, file: ObjectMeta) -> Self {
+    pub fn of(storage: &Arc<Storage>, file: &DataFile) -> Result<Self> {
+        Ok(Self::new(storage.clone(), object_meta(storage, file)?))
+    }
+
+    fn new(storage: Arc<Storage>, file: ObjectMeta) -> Self {
         Self { storage, file, reader: None, bytes_scanned: Count::new() }
     }
 

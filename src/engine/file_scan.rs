@@ -1,8 +1,8 @@
 //! Reads data files. Every row that lakebed reads from a table comes through here.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use arrow::array::BooleanBufferBuilder;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::cast;
 use arrow::datatypes::{
     DataType as ArrowType, Field as ArrowField, FieldRef, Fields, Schema as ArrowSchema, SchemaRef,
@@ -11,26 +11,31 @@ use datafusion::catalog::Session;
 use datafusion::common::ScalarValue;
 use datafusion::common::config::TableParquetOptions;
 use datafusion::datasource::listing::PartitionedFile;
-use datafusion::datasource::physical_plan::parquet::ParquetRowSelection;
+
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::execution::object_store::ObjectStoreUrl;
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::execution::{SessionState, TaskContext};
 use datafusion::physical_plan::empty::EmptyExec;
-use object_store::ObjectMeta;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
 use parquet::arrow::RowNumber;
-use parquet::arrow::arrow_reader::RowSelection;
 
 use super::file_columns::FileColumns;
-use super::file_reader::{DataFileReader, ReaderFactory};
+use super::file_reader::{ReaderFactory, object_meta};
+use super::row_selection::access_plan;
+use super::session;
 use super::statistics::ScanStatistics;
-use crate::error::{Error, Result};
-use crate::format::action::DataFile;
-use crate::format::features::refusal;
+use crate::error::Result;
+use crate::format::cast::{Rejection, Strings, check_precision, convert};
+use crate::format::definition::Definition;
+
 use crate::format::partition;
 use crate::format::schema::{DataType, Field};
-use crate::log::snapshot::Snapshot;
+use crate::log::file_rows::FileRows;
+use crate::storage::{CONCURRENT_REQUESTS, Storage};
 
 /// The columns that identify a row: its file's position in the scan, and its own in the file.
 pub(crate) const FILE_INDEX: &str = "__lakebed_file";
@@ -51,6 +56,24 @@ pub(crate) fn engine_schema(fields: &[Field]) -> SchemaRef {
     Arc::new(ArrowSchema::new(fields.iter().map(engine_field).collect::<Fields>()))
 }
 
+/// Converts a column, without changing any value, to the layout that the engine gives `field`.
+pub(crate) fn to_engine(
+    array: &ArrayRef,
+    field: &Field,
+    strings: Strings,
+) -> Result<ArrayRef, Rejection> {
+    let Field { name, data_type, .. } = field;
+    let is_exact = |from: &ArrowType| {
+        DataType::from_arrow(from).is_ok_and(|from| from == *data_type)
+            && matches!(from, ArrowType::Utf8View | ArrowType::LargeUtf8 | ArrowType::Decimal64(..))
+    };
+    let converted = match is_exact(array.data_type()) {
+        true => check_precision(array, data_type, name).map(|()| array.clone())?,
+        false => convert(array, data_type, name, strings)?,
+    };
+    Ok(cast(&converted, engine_field(field).data_type())?)
+}
+
 pub(super) fn row_identity_fields() -> [FieldRef; 2] {
     [
         Arc::new(ArrowField::new(FILE_INDEX, ArrowType::UInt64, false)),
@@ -61,12 +84,11 @@ pub(super) fn row_identity_fields() -> [FieldRef; 2] {
 }
 
 pub(crate) struct FileScan<'a> {
-    pub snapshot: &'a Snapshot,
-    pub files: Vec<Arc<DataFile>>,
+    pub storage: &'a Arc<Storage>,
+    pub definition: &'a Definition,
+    pub files: Vec<FileRows>,
     /// Columns of the table, or of a row's identity.
     pub columns: Vec<&'a str>,
-    /// For each file, the positions of rows to leave out. Empty if there are none.
-    pub skipped_rows: &'a [Vec<u64>],
     pub limit: Option<usize>,
     /// Whether filters may skip row groups and pages.
     pub pruning: bool,
@@ -75,20 +97,47 @@ pub(crate) struct FileScan<'a> {
 }
 
 impl<'a> FileScan<'a> {
-    pub fn new(snapshot: &'a Snapshot, files: Vec<Arc<DataFile>>, columns: Vec<&'a str>) -> Self {
+    pub fn new(
+        storage: &'a Arc<Storage>,
+        definition: &'a Definition,
+        files: Vec<FileRows>,
+        columns: Vec<&'a str>,
+    ) -> Self {
         Self {
-            snapshot,
+            storage,
+            definition,
             files,
             columns,
-            skipped_rows: &[],
             limit: None,
             pruning: true,
             filter_first: false,
         }
     }
 
+    pub fn of_all_columns(
+        storage: &'a Arc<Storage>,
+        definition: &'a Definition,
+        files: Vec<FileRows>,
+    ) -> Self {
+        let columns = definition.schema.fields.iter().map(|field| field.name.as_str()).collect();
+        Self::new(storage, definition, files, columns)
+    }
+
+    /// The rows as they are stored, file by file.
+    pub async fn in_order(self) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        static SERIAL: LazyLock<Result<(SessionState, Arc<TaskContext>)>> = LazyLock::new(|| {
+            let mut state = session::state(None)?;
+            state.config_mut().options_mut().execution.target_partitions = 1;
+            let context = state.task_ctx();
+            Ok((state, context))
+        });
+        let (state, context) = SERIAL.as_ref().map_err(Clone::clone)?;
+        let plan = Self { pruning: false, ..self }.plan(state).await?;
+        Ok(execute_stream(plan, context.clone())?.err_into().boxed())
+    }
+
     fn table_schema(&self) -> TableSchema {
-        let definition = self.snapshot.definition();
+        let definition = self.definition;
         let [file_index, row_index] = row_identity_fields();
         let mut constants: Vec<_> = definition.partition_fields.iter().map(engine_field).collect();
         constants.extend(self.columns.contains(&FILE_INDEX).then_some(file_index));
@@ -102,7 +151,7 @@ impl<'a> FileScan<'a> {
 
     /// The files are read in order by a single partition, unless `session`'s optimizer splits it.
     pub async fn plan(mut self, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
-        let (definition, schema) = (self.snapshot.definition(), self.table_schema());
+        let (definition, schema) = (self.definition, self.table_schema());
         let projection = self
             .columns
             .iter()
@@ -113,12 +162,9 @@ impl<'a> FileScan<'a> {
                 schema.table_schema().project(&projection)?,
             ))));
         }
-        if self.files.iter().any(|file| file.deletion_vector.is_some()) {
-            return Err(refusal("read", "deletionVectors"));
-        }
 
         // A lookup in one file has no use for bounds, and planning with them is much of its time.
-        let wants_bounds = !self.filter_first || self.files.len() > 1;
+        let wants_bounds = self.pruning && (!self.filter_first || self.files.len() > 1);
         let data_columns = projection
             .iter()
             .copied()
@@ -130,22 +176,20 @@ impl<'a> FileScan<'a> {
             self.files.truncate(needed);
             known = ScanStatistics::new(&self.files, definition, data_columns);
         }
-        let trusted = self.pruning && self.skipped_rows.is_empty();
+
         let total = known.total(
             schema.table_schema().fields().len(),
-            self.files.iter().map(|file| file.size).sum(),
+            self.files.iter().map(|rows| rows.file.size).sum(),
         );
 
         let files =
-            FileGroup::new(self.partitioned_files(&schema, trusted.then_some(&known)).await?);
+            FileGroup::new(self.partitioned_files(&schema, self.pruning.then_some(&known)).await?);
         let partitions = session.config().target_partitions();
         let groups =
             if files.len() >= MANY_FILES { files.split_files(partitions) } else { vec![files] };
         let source = ParquetSource::new(schema)
             .with_table_parquet_options(self.parquet_options()?)
-            .with_parquet_file_reader_factory(Arc::new(ReaderFactory(
-                self.snapshot.storage().clone(),
-            )));
+            .with_parquet_file_reader_factory(Arc::new(ReaderFactory(self.storage.clone())));
         // The reader factory does all the I/O, so any store that the session knows will do here.
         let mut config =
             FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))
@@ -153,7 +197,7 @@ impl<'a> FileScan<'a> {
                 .with_file_groups(groups)
                 .with_expr_adapter(Some(Arc::new(FileColumns)))
                 .with_limit(self.limit);
-        if trusted {
+        if self.pruning {
             config = config.with_statistics(total);
         }
         Ok(DataSourceExec::from_data_source(config.build()))
@@ -176,23 +220,18 @@ impl<'a> FileScan<'a> {
         schema: &TableSchema,
         known: Option<&ScanStatistics>,
     ) -> Result<Vec<PartitionedFile>> {
-        let storage = self.snapshot.storage();
-        let values =
-            partition::values_of(&self.files, &self.snapshot.definition().partition_fields)?;
+        let stored: Vec<_> = self.files.iter().map(|rows| rows.file.clone()).collect();
+        let values = partition::values_of(&stored, &self.definition.partition_fields)?;
         let values = values.columns().iter().zip(schema.table_partition_cols());
         let values = values
             .map(|(column, field)| cast(column, field.data_type()))
             .collect::<Result<Vec<_>, _>>()?;
         let mut files = Vec::with_capacity(self.files.len());
-        for (index, file) in self.files.iter().enumerate() {
-            let meta = ObjectMeta {
-                location: storage.locate(&file.path)?,
-                last_modified: chrono::DateTime::from_timestamp_millis(file.modification_time)
-                    .unwrap_or_default(),
-                size: file.size,
-                e_tag: None,
-                version: None,
-            };
+        let plans = stream::iter(0..stored.len())
+            .map(|index| access_plan(self.storage, &self.files[index]));
+        let mut plans = plans.buffered(CONCURRENT_REQUESTS);
+        for (index, file) in stored.iter().enumerate() {
+            let meta = object_meta(self.storage, file)?;
             let mut constants = values
                 .iter()
                 .map(|column| ScalarValue::try_from_array(column, index))
@@ -200,31 +239,15 @@ impl<'a> FileScan<'a> {
             constants.extend(
                 self.columns.contains(&FILE_INDEX).then_some(ScalarValue::from(index as u64)),
             );
-            let mut entry =
-                PartitionedFile::new_from_meta(meta.clone()).with_partition_values(constants);
+            let mut entry = PartitionedFile::new_from_meta(meta).with_partition_values(constants);
             if let Some(statistics) = known.and_then(|known| known.of_file(index)) {
                 entry = entry.with_statistics(statistics);
             }
-            if let Some(skipped) = self.skipped_rows.get(index) {
-                let rows = DataFileReader::new(storage.clone(), meta)
-                    .footer()
-                    .await?
-                    .file_metadata()
-                    .num_rows();
-                entry = entry.with_extension(all_rows_except(rows as usize, skipped)?);
+            if let Some(plan) = plans.try_next().await?.flatten() {
+                entry = entry.with_extension(plan);
             }
             files.push(entry);
         }
         Ok(files)
     }
-}
-
-fn all_rows_except(rows: usize, skipped: &[u64]) -> Result<ParquetRowSelection> {
-    if skipped.iter().any(|row| *row >= rows as u64) {
-        return Err(Error::corrupt("a data file has more rows than its footer says"));
-    }
-    let mut kept = BooleanBufferBuilder::new(rows);
-    kept.append_n(rows, true);
-    skipped.iter().for_each(|row| kept.set_bit(*row as usize, false));
-    Ok(ParquetRowSelection::new(RowSelection::from_boolean_buffer(kept.finish())))
 }

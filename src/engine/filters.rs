@@ -152,7 +152,7 @@ impl Translator<'_> {
     }
 
     /// The column or struct field that `expr` reads, looking through casts that change no value.
-    fn column(&self, expr: &Expr) -> Option<(Column, DataType)> {
+    pub fn column(&self, expr: &Expr) -> Option<(Column, DataType)> {
         let column = match expr {
             Expr::Column(column) => col(&column.name),
             Expr::ScalarFunction(call) if call.name() == "get_field" => {
@@ -172,7 +172,7 @@ impl Translator<'_> {
 }
 
 /// The operands of a chain of one operator, without recursing along it.
-fn operands(expr: &Expr, chained: Operator) -> Vec<&Expr> {
+pub(super) fn operands(expr: &Expr, chained: Operator) -> Vec<&Expr> {
     let (mut pending, mut found) = (vec![expr], Vec::new());
     while let Some(expr) = pending.pop() {
         match expr {

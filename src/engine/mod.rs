@@ -1,20 +1,31 @@
 //! DataFusion: the table provider, the one place where rows are read, and sessions.
 
 pub(crate) mod batches;
+pub(crate) mod catalog;
+pub(crate) mod change_feed;
 mod coercion;
+pub(crate) mod condition;
 pub(crate) mod dialect;
 mod file_columns;
-mod file_reader;
+pub(crate) mod file_reader;
 pub(crate) mod file_scan;
 mod filters;
-pub(crate) mod literals;
-pub(crate) mod names;
+pub(crate) mod fragment;
+mod literals;
+mod names;
 mod overflow;
+pub(crate) mod page_skipping;
+pub(crate) mod planner;
 pub(crate) mod provider;
+pub(crate) mod references;
 mod retype;
+pub(crate) mod row_provider;
+pub(crate) mod row_selection;
+pub(crate) mod same;
 pub(crate) mod session;
 pub(crate) mod sort;
 mod statistics;
+mod streamed;
 
 use datafusion::error::DataFusionError;
 

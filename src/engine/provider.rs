@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{Fields, Schema as ArrowSchema, SchemaRef};
+use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::datasource::memory::MemorySourceConfig;
@@ -11,10 +11,10 @@ use datafusion::error::Result as DfResult;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
-use super::file_scan::{FileScan, engine_schema, row_identity_fields};
+use super::file_scan::{FileScan, engine_schema};
 use super::filters::{Translator, is_partition_filter};
 use crate::error::Result;
-use crate::format::action::DataFile;
+use crate::log::file_rows::FileRows;
 use crate::log::snapshot::Snapshot;
 use crate::scan::predicate::{Comparison, Predicate};
 
@@ -25,32 +25,18 @@ pub struct Provider {
     snapshot: Snapshot,
     schema: SchemaRef,
     pruning: bool,
-    /// The files to read, if they have been chosen already.
-    files: Option<Vec<Arc<DataFile>>>,
 }
 
 impl Provider {
     /// A provider of this version.
     pub fn new(snapshot: Snapshot) -> Self {
-        Self {
-            schema: engine_schema(&snapshot.schema().fields),
-            snapshot,
-            pruning: true,
-            files: None,
-        }
+        Self { schema: engine_schema(&snapshot.schema().fields), snapshot, pruning: true }
     }
 
     /// With pruning off, every row is read and no statistic is used. The results are the same,
     /// unless a writer recorded wrong statistics.
     pub fn pruning(self, pruning: bool) -> Self {
         Self { pruning, ..self }
-    }
-
-    /// Reads these files only, with two more columns that identify each row.
-    pub(crate) fn with_row_identity(self, files: Vec<Arc<DataFile>>) -> Self {
-        let fields: Fields =
-            self.schema.fields().iter().cloned().chain(row_identity_fields()).collect();
-        Self { schema: Arc::new(ArrowSchema::new(fields)), files: Some(files), ..self }
     }
 
     /// What the scan planner makes of DataFusion's filters.
@@ -70,7 +56,6 @@ impl Provider {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         // To count a table's rows, not even its list of files is needed.
         if self.pruning
-            && self.files.is_none()
             && columns.is_empty()
             && filters.is_empty()
             && let Some(rows) = self.snapshot.totals().await?.rows
@@ -89,10 +74,8 @@ impl Provider {
         }
         let predicate = self.predicate(session, filters)?;
         let filter_first = is_lookup(&predicate);
-        let files = match &self.files {
-            Some(files) => files.clone(),
-            None => self.snapshot.scan().filter(predicate).plan().await?.files(),
-        };
+        let files = self.snapshot.scan().filter(predicate).plan().await?.files();
+        let files = files.into_iter().map(FileRows::live).collect();
         // Rows can only be counted towards the limit if no filter is left to apply to them.
         let limit = limit.filter(|_| {
             filters.iter().all(|filter| is_partition_filter(filter, self.snapshot.definition()))
@@ -101,10 +84,21 @@ impl Provider {
             limit,
             pruning: self.pruning,
             filter_first,
-            ..FileScan::new(&self.snapshot, files, columns)
+            ..FileScan::new(self.snapshot.storage(), self.snapshot.definition(), files, columns)
         }
         .plan(session)
         .await
+    }
+}
+
+pub(super) fn column_names<'a>(
+    schema: &'a SchemaRef,
+    projection: Option<&[usize]>,
+) -> Vec<&'a str> {
+    let name = |position: usize| schema.field(position).name().as_str();
+    match projection {
+        Some(positions) => positions.iter().copied().map(name).collect(),
+        None => (0..schema.fields().len()).map(name).collect(),
     }
 }
 
@@ -135,7 +129,7 @@ impl TableProvider for Provider {
         &self,
         filters: &[&Expr],
     ) -> DfResult<Vec<TableProviderFilterPushDown>> {
-        let support = |filter: &&Expr| match self.pruning && self.files.is_none() {
+        let support = |filter: &&Expr| match self.pruning {
             false => TableProviderFilterPushDown::Unsupported,
             true if is_partition_filter(filter, self.snapshot.definition()) => {
                 TableProviderFilterPushDown::Exact
@@ -152,11 +146,7 @@ impl TableProvider for Provider {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> DfResult<Arc<dyn ExecutionPlan>> {
-        let name = |position: usize| self.schema.field(position).name().as_str();
-        let columns = match projection {
-            Some(positions) => positions.iter().copied().map(name).collect(),
-            None => (0..self.schema.fields().len()).map(name).collect(),
-        };
+        let columns = column_names(&self.schema, projection);
         let plan = self.plan(session, columns, filters, limit).await;
         Ok(plan.map_err(|error| error.in_table(&self.snapshot.storage().name))?)
     }

@@ -4,14 +4,16 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, FieldRef};
 use chrono::SubsecRound;
-use datafusion::common::DFSchema;
+use datafusion::common::{DFSchema, DFSchemaRef};
 use datafusion::error::Result as DfResult;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, TypePlanner};
+use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{ExprSchemable, cast};
 use datafusion::optimizer::Analyzer;
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::prelude::SessionConfig;
 use datafusion::sql::sqlparser::ast::{BinaryOperator, DataType as SqlType};
 
@@ -19,7 +21,8 @@ use super::coercion::SparkCoercion;
 use super::dialect::delta_type;
 use crate::error::Result;
 
-pub(crate) const CATALOG: &str = "lakebed";
+pub(super) const CATALOG: &str = "lakebed";
+pub(super) const DEFAULT_SCHEMA: &str = "default";
 
 /// A session whose sorts, joins and aggregates stay within `memory_limit`.
 pub(crate) fn state(memory_limit: Option<usize>) -> Result<SessionState> {
@@ -31,6 +34,15 @@ pub(crate) fn state(memory_limit: Option<usize>) -> Result<SessionState> {
     let now = &mut state.execution_props_mut().query_execution_start_time;
     *now = now.map(|now| now.trunc_subsecs(6));
     Ok(state)
+}
+
+/// Folds the constants in expressions on `schema`, with `now()` the session's.
+pub(super) fn simplifier(state: &SessionState, schema: DFSchemaRef) -> ExprSimplifier {
+    let context = SimplifyContext::builder()
+        .with_schema(schema)
+        .with_config_options(state.config_options().clone())
+        .with_query_execution_start_time(state.execution_props().query_execution_start_time);
+    ExprSimplifier::new(context.build())
 }
 
 fn limited(bytes: usize) -> Result<SessionState> {
@@ -53,7 +65,7 @@ fn build(builder: SessionStateBuilder) -> SessionState {
 
 fn builder() -> SessionStateBuilder {
     let config = SessionConfig::new()
-        .with_default_catalog_and_schema(CATALOG, "default")
+        .with_default_catalog_and_schema(CATALOG, DEFAULT_SCHEMA)
         // `names` gives every identifier its stored spelling instead.
         .set_bool("datafusion.sql_parser.enable_ident_normalization", false)
         .set_bool("datafusion.sql_parser.parse_float_as_decimal", true)

@@ -6,11 +6,11 @@ use arrow::array::{Array, ArrayRef, Int64Array};
 use datafusion::common::stats::Precision;
 use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
 
-use crate::format::action::DataFile;
 use crate::format::definition::Definition;
 use crate::format::schema::{DataType, Leaf};
 use crate::format::stats::{NullCounts, Stats};
 use crate::format::stats_json;
+use crate::log::file_rows::{FileRows, Rows};
 
 /// Statistics for each file take this many cells at most, a cell being one column of one file.
 const MAX_FILE_CELLS: usize = 100_000;
@@ -28,6 +28,18 @@ pub(super) struct ScanStatistics {
     columns: Vec<(usize, bool)>,
     data_columns: usize,
     files: usize,
+    /// Whether every row that the statistics describe is read. If not, they are only limits.
+    is_tight: bool,
+}
+
+fn rows_read((FileRows { file, rows }, stored): (&FileRows, Option<i64>)) -> Option<i64> {
+    match rows {
+        Rows::Only(positions) => Some(positions.len() as i64),
+        Rows::LiveExcept(others) if others.is_empty() => {
+            stored?.checked_sub_unsigned(file.deletion_vector.as_ref().map_or(0, |v| v.cardinality))
+        }
+        Rows::LiveExcept(_) => None,
+    }
 }
 
 fn count(counts: &Int64Array, file: usize) -> Precision<usize> {
@@ -48,17 +60,14 @@ fn scalar(bounds: &ArrayRef, file: usize) -> Precision<ScalarValue> {
 
 impl ScanStatistics {
     pub fn new(
-        files: &[Arc<DataFile>],
+        files: &[FileRows],
         definition: &Definition,
         read: impl Iterator<Item = usize>,
     ) -> Self {
         let fields = &definition.data_schema.fields;
-        let is_wide = |file: &Arc<DataFile>| {
-            file.stats.as_ref().is_some_and(|json| json.contains("\"tightBounds\":false"))
-        };
-        let usable = !files.iter().any(is_wide);
+
         let mut read: Vec<_> =
-            read.filter(|&position| usable && !fields[position].data_type.is_nested()).collect();
+            read.filter(|&position| !fields[position].data_type.is_nested()).collect();
         read.sort_unstable();
         read.dedup();
         let leaf = |&position: &usize| Leaf {
@@ -66,12 +75,16 @@ impl ScanStatistics {
             data_type: fields[position].data_type.clone(),
         };
         let leaves: Vec<_> = read.iter().map(leaf).collect();
+        let json = files.iter().map(|rows| rows.file.stats.as_deref());
+        let mut stats = stats_json::parse(json, &leaves, NullCounts::Everywhere);
+        stats.num_records = files.iter().zip(&stats.num_records).map(rows_read).collect();
+        let is_whole = |rows: &FileRows| {
+            !stats_json::has_wide_bounds(&rows.file)
+                && matches!(&rows.rows, Rows::LiveExcept(others) if others.is_empty())
+        };
         Self {
-            stats: stats_json::parse(
-                files.iter().map(|file| file.stats.as_deref()),
-                &leaves,
-                NullCounts::Everywhere,
-            ),
+            stats,
+            is_tight: files.iter().all(is_whole),
             columns: read
                 .into_iter()
                 .map(|position| (position, has_exact_bounds(&fields[position].data_type)))
@@ -131,6 +144,9 @@ impl ScanStatistics {
                     };
                 column.min_value = extreme(&stats.min, Precision::<ScalarValue>::min);
                 column.max_value = extreme(&stats.max, Precision::<ScalarValue>::max);
+            }
+            if !self.is_tight {
+                *column = column.clone().to_inexact();
             }
         }
         Statistics {

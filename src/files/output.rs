@@ -86,6 +86,11 @@ impl<W: Write> BatchWriter<W> {
         Ok(self.out.write_all(&bytes)?)
     }
 
+    /// Passes on the rows so far. Parquet keeps them until their row group is full.
+    pub fn flush(&mut self) -> Result<()> {
+        Ok(self.out.flush()?)
+    }
+
     /// Ends the output, which is incomplete without this.
     pub fn finish(mut self) -> Result<()> {
         match self.encoder {

@@ -64,6 +64,11 @@ impl DataFile {
         FileKey::new(&self.path, self.deletion_vector.as_ref())
     }
 
+    pub(crate) fn as_change_file(&self) -> ChangeFile {
+        let Self { path, partition_values, size, .. } = self.clone();
+        ChangeFile { path, partition_values, size, data_change: false }
+    }
+
     pub(crate) fn removal(&self, now_ms: i64) -> Remove {
         Remove {
             path: self.path.clone(),
@@ -147,6 +152,19 @@ impl Remove {
     pub fn key(&self) -> FileKey {
         FileKey::new(&self.path, self.deletion_vector.as_ref())
     }
+}
+
+/// A file of the change data feed: Delta's `cdc` action.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ChangeFile {
+    pub path: String,
+    #[serde(default, deserialize_with = "null_as_default")]
+    pub partition_values: TextMap,
+    #[serde(default, deserialize_with = "null_as_default")]
+    pub size: u64,
+    #[serde(default, deserialize_with = "null_as_default")]
+    pub data_change: bool,
 }
 
 /// What a reader or writer must implement to use the table.
@@ -235,6 +253,8 @@ pub(crate) struct Action {
     pub remove: Option<Arc<Remove>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub add: Option<Arc<DataFile>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cdc: Option<Arc<ChangeFile>>,
 }
 
 /// The actions of one commit, by kind: their order within a commit has no meaning.
@@ -247,6 +267,7 @@ pub(crate) struct Actions {
     pub domains: Vec<DomainMetadata>,
     pub removes: Vec<Arc<Remove>>,
     pub adds: Vec<Arc<DataFile>>,
+    pub change_files: Vec<Arc<ChangeFile>>,
 }
 
 impl Actions {
@@ -271,6 +292,7 @@ impl Actions {
         self.domains.extend(action.domain_metadata);
         self.removes.extend(action.remove);
         self.adds.extend(action.add);
+        self.change_files.extend(action.cdc);
     }
 
     /// One [`Action`] each, `commitInfo` first as the protocol asks.
@@ -291,6 +313,7 @@ impl Actions {
             )
             .chain(self.removes.iter().map(move |r| Action { remove: Some(r.clone()), ..none() }))
             .chain(self.adds.iter().map(move |a| Action { add: Some(a.clone()), ..none() }))
+            .chain(self.change_files.iter().map(move |c| Action { cdc: Some(c.clone()), ..none() }))
     }
 
     pub fn to_json_lines(&self) -> Vec<u8> {

@@ -332,3 +332,18 @@ pub(crate) fn brief(array: &dyn Array, row: usize) -> String {
         None => text,
     }
 }
+
+/// The first values of a row, as a message shows them.
+#[cfg(feature = "engine")]
+pub(crate) fn describe_row(batch: &arrow::array::RecordBatch, row: usize) -> String {
+    const SHOWN_COLUMNS: usize = 8;
+    let columns = batch.schema_ref().fields().iter().zip(batch.columns());
+    let mut columns = columns.filter(|(field, _)| !field.name().starts_with("__lakebed"));
+    let show = |(field, values): (&arrow::datatypes::FieldRef, &ArrayRef)| {
+        let is_null = values.logical_nulls().is_some_and(|nulls| nulls.is_null(row));
+        format!("{} = {}", field.name(), if is_null { "NULL".into() } else { brief(values, row) })
+    };
+    let mut shown: Vec<_> = columns.by_ref().take(SHOWN_COLUMNS).map(show).collect();
+    shown.extend(columns.next().map(|_| "...".into()));
+    shown.join(", ")
+}

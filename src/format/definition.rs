@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::action::{Metadata, Protocol};
-use super::features::{Change, Settings};
+use super::change_data;
+use super::features::{CHANGE_DATA_FEED, Change, Settings};
 use super::properties::{self, Properties};
 use super::schema::{Field, Leaf, Schema, same_name};
 use crate::error::{Error, ErrorKind, Result};
@@ -61,6 +62,9 @@ impl Definition {
         if definition.data_schema.fields.is_empty() {
             return Err(Error::invalid("every column is a partition column; leave one out"));
         }
+        if definition.uses(CHANGE_DATA_FEED) {
+            change_data::check_names(&definition.schema)?;
+        }
         for path in definition.properties.stats_columns.iter().flatten() {
             let resolved = definition.data_schema.resolve(path);
             resolved.map_err(|error| error.context("delta.dataSkippingStatsColumns"))?;
@@ -68,7 +72,7 @@ impl Definition {
         Ok(definition)
     }
 
-    fn assemble(protocol: Protocol, metadata: Metadata, schema: Schema) -> Result<Self> {
+    pub(super) fn assemble(protocol: Protocol, metadata: Metadata, schema: Schema) -> Result<Self> {
         let mut partition_fields = Vec::new();
         for name in &metadata.partition_columns {
             let field = schema.require(name).map_err(|error| error.context("cannot partition"))?;
@@ -95,9 +99,16 @@ impl Definition {
         })
     }
 
+    fn settings(&self) -> Settings<'_> {
+        Settings { schema: &self.schema, properties: &self.metadata.configuration }
+    }
+
     pub fn check_write(&self, change: Change) -> Result<()> {
-        let settings = Settings { schema: &self.schema, properties: &self.metadata.configuration };
-        self.protocol.check_write(settings, change)
+        self.protocol.check_write(self.settings(), change)
+    }
+
+    pub fn uses(&self, feature: &str) -> bool {
+        self.protocol.uses(feature, self.settings())
     }
 
     pub fn partition_columns(&self) -> Vec<String> {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::action::Protocol;
+use super::change_data;
 use super::schema::{DataType, Schema};
 use crate::error::{Error, Result};
 
@@ -31,10 +32,8 @@ impl Settings<'_> {
 pub(crate) enum Change {
     /// Adds files, or changes no row.
     Append,
-    /// Removes whole files.
-    RemoveFiles,
-    /// Changes some rows of a file and copies the others.
-    RewriteRows,
+    /// Deletes, updates or replaces rows.
+    RemoveRows,
 }
 
 #[derive(Clone, Copy)]
@@ -86,6 +85,8 @@ impl Feature {
 
 const APPEND_ONLY: &str = "appendOnly";
 const INVARIANTS: &str = "invariants";
+pub(crate) const CHANGE_DATA_FEED: &str = "changeDataFeed";
+pub(crate) const DELETION_VECTORS: &str = "deletionVectors";
 
 /// A feature that is not here is refused, for reading if readers must know it and for writing.
 static FEATURES: &[Feature] = {
@@ -98,11 +99,7 @@ static FEATURES: &[Feature] = {
             s.properties.keys().any(|key| key.starts_with("delta.constraints."))
         })
         .legacy(3),
-        // Whole files added or removed are their own change feed.
-        Feature::writer("changeDataFeed", UpTo(Change::RemoveFiles), |s| {
-            s.is_true("delta.enableChangeDataFeed")
-        })
-        .legacy(4),
+        Feature::writer(CHANGE_DATA_FEED, Yes, |s| s.is_true(change_data::PROPERTY)).legacy(4),
         Feature::writer("generatedColumns", IfUnused, |s| {
             s.has_field_key("delta.generationExpression")
         })
@@ -125,8 +122,7 @@ static FEATURES: &[Feature] = {
         Feature::reader_writer("timestampNtz", Yes, |s| {
             s.schema.any_type(&|data_type| *data_type == DataType::TimestampNtz)
         }),
-        // The log carries vectors through; the engine refuses to read a file that has one.
-        Feature::reader_writer("deletionVectors", Yes, |_| false),
+        Feature::reader_writer(DELETION_VECTORS, Yes, |s| s.is_true("delta.enableDeletionVectors")),
         Feature::reader_writer("vacuumProtocolCheck", Yes, |_| false),
         // A column of the type is refused when the schema is parsed.
         Feature::reader_writer("variantType", Yes, |_| false),
@@ -163,6 +159,10 @@ impl Protocol {
             2 => BTreeSet::from(["columnMapping"]),
             _ => self.reader_features.iter().flatten().map(String::as_str).collect(),
         }
+    }
+
+    pub(crate) fn lists_for_readers(&self, feature: &str) -> bool {
+        self.reader_feature_names().contains(feature)
     }
 
     pub(crate) fn check_read(&self, settings: Settings) -> Result<()> {
@@ -203,12 +203,16 @@ impl Protocol {
             Some(feature) if feature.name == APPEND_ONLY => Err(Error::invalid(
                 "it is append-only (delta.appendOnly), so rows cannot be replaced or removed",
             )),
-            Some(feature) if matches!(feature.write, Support::UpTo(_)) => {
-                Err(refusal("change rows of", feature.name))
-            }
+
             Some(feature) => Err(refusal("write to", feature.name)),
             None => Ok(()),
         }
+    }
+
+    /// Whether the table has switched `feature` on, and its protocol allows for that.
+    pub(crate) fn uses(&self, feature: &str, settings: Settings) -> bool {
+        self.writer_feature_names().contains(feature)
+            && find(feature).is_some_and(|feature| (feature.in_use)(settings))
     }
 
     /// The lowest protocol that has everything in `current` and everything that `settings` use.

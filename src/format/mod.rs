@@ -3,7 +3,9 @@
 pub(crate) mod action;
 pub(crate) mod arrow_types;
 pub(crate) mod cast;
+pub(crate) mod change_data;
 pub(crate) mod definition;
+pub(crate) mod deletion_vector;
 pub(crate) mod evolution;
 pub(crate) mod features;
 pub(crate) mod nan;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::change_data;
 use super::schema::ColumnPath;
 use crate::error::{Error, Result};
 
@@ -87,6 +88,12 @@ static KNOWN: &[Known] = &[
         expects: INTERVAL,
         apply: |p, v| parse_interval_ms(v).map(|ms| p.deleted_file_retention_ms = ms),
     },
+    Known { key: change_data::PROPERTY, expects: BOOLEAN, apply: |_, v| parse_bool(v).map(drop) },
+    Known {
+        key: "delta.enableDeletionVectors",
+        expects: BOOLEAN,
+        apply: |_, v| parse_bool(v).map(drop),
+    },
     Known {
         key: "delta.isolationLevel",
         expects: "Serializable",
@@ -122,8 +129,6 @@ static KNOWN: &[Known] = &[
 static SWITCHES: &[(&str, &str, &str)] = &[
     ("delta.columnMapping.mode", "none", "columnMapping"),
     ("delta.checkpointPolicy", "classic", "v2Checkpoint"),
-    ("delta.enableChangeDataFeed", "false", "changeDataFeed"),
-    ("delta.enableDeletionVectors", "false", "deletionVectors"),
     ("delta.enableInCommitTimestamps", "false", "inCommitTimestamp"),
     ("delta.enableRowTracking", "false", "rowTracking"),
     ("delta.enableTypeWidening", "false", "typeWidening"),

@@ -1,14 +1,17 @@
 //! The JSON form of per-file statistics. Numbers never pass through a double.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 
 use arrow::array::{AsArray, Int64Array, new_null_array};
 use chrono::{DateTime, Datelike};
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
+use super::action::DataFile;
 use super::schema::{DataType, Leaf};
 use super::stats::{ColumnStats, NullCounts, Stats, has_bounds};
 use super::stats_layout::Layout;
@@ -20,6 +23,7 @@ pub(crate) const MIN_VALUES: &str = "minValues";
 pub(crate) const MAX_VALUES: &str = "maxValues";
 pub(crate) const NULL_COUNT: &str = "nullCount";
 pub(crate) const NAN_COUNT: &str = "nanCount";
+pub(crate) const TIGHT_BOUNDS: &str = "tightBounds";
 pub(crate) const SECTIONS: [&str; 4] = [MIN_VALUES, MAX_VALUES, NULL_COUNT, NAN_COUNT];
 
 /// Whether a column of this type has an entry in this section of the statistics.
@@ -104,6 +108,30 @@ pub(crate) fn write<'a>(
         }
     }
     serde_json::to_string(&tree).expect("the keys are text")
+}
+
+/// The rows in a file, deleted ones included, if its statistics say.
+pub(crate) fn num_records(file: &DataFile) -> Option<u64> {
+    let stats = parse([file.stats.as_deref()].into_iter(), &[], NullCounts::Everywhere);
+    stats.num_records.iter().next()??.try_into().ok()
+}
+
+/// A file's statistics once it has a deletion vector, which needs the count of its stored rows.
+pub(crate) fn with_wide_bounds(json: Option<&str>, stored_rows: u64) -> String {
+    let mut sections: BTreeMap<String, &RawValue> =
+        json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+    sections.retain(|key, _| key != NUM_RECORDS && key != TIGHT_BOUNDS);
+    let sections = sections.iter().map(|(key, raw)| format!("{}:{raw},", Json::from(key.as_str())));
+    format!(
+        r#"{{"{NUM_RECORDS}":{stored_rows},{}"{TIGHT_BOUNDS}":false}}"#,
+        sections.collect::<String>()
+    )
+}
+
+/// Whether the bounds and NULL counts may describe rows that have since been deleted.
+pub(crate) fn has_wide_bounds(file: &DataFile) -> bool {
+    file.deletion_vector.is_some()
+        || file.stats.as_ref().is_some_and(|json| json.contains(r#""tightBounds":false"#))
 }
 
 /// `None` for a bound that other readers could not parse.

@@ -47,6 +47,7 @@ fn in_commit_times_from(latest: &Snapshot) -> Option<Version> {
 async fn commit_times(
     latest: &Snapshot,
     listing: &Listing,
+    mut previous_ms: i64,
 ) -> Result<Vec<(Version, DateTime<Utc>)>> {
     let (storage, recorded_from) = (latest.storage(), in_commit_times_from(latest));
     let time_ms = |(version, listed_ms): (Version, Option<i64>)| async move {
@@ -65,7 +66,7 @@ async fn commit_times(
     let commits: Vec<_> = listing.commits.iter().map(|(version, ms)| (*version, *ms)).collect();
     let times: Vec<_> =
         stream::iter(commits).map(time_ms).buffered(CONCURRENT_REQUESTS).try_collect().await?;
-    let mut previous_ms = i64::MIN;
+
     let increasing = times.into_iter().flatten().map(|(version, ms)| {
         if Some(version) == recorded_from {
             previous_ms = i64::MIN;
@@ -76,9 +77,52 @@ async fn commit_times(
     Ok(increasing.collect())
 }
 
+/// The times of the commits up to some version, oldest first.
+#[cfg(feature = "engine")]
+#[derive(Clone)]
+pub(super) struct CommitTimes(Vec<(Version, DateTime<Utc>)>);
+
+#[cfg(feature = "engine")]
+impl CommitTimes {
+    pub async fn of(latest: &Snapshot) -> Result<Self> {
+        let mut times = Self(Vec::new());
+        times.extend(latest).await.map(|()| times)
+    }
+
+    pub async fn extend(&mut self, latest: &Snapshot) -> Result<()> {
+        let (next, previous_ms) = self
+            .0
+            .last()
+            .map_or((0, i64::MIN), |(version, at)| (version + 1, at.timestamp_millis()));
+        let mut listing = Listing::from_version(latest.storage(), next).await?;
+        listing.commits.retain(|version, _| *version <= latest.version());
+        self.0.extend(commit_times(latest, &listing, previous_ms).await?);
+        Ok(())
+    }
+
+    pub fn of_version(&self, version: Version) -> Result<DateTime<Utc>> {
+        let found = self.0.binary_search_by_key(&version, |(version, _)| *version);
+        found.map(|index| self.0[index].1).map_err(|_| cleaned_up(version))
+    }
+
+    /// The first version committed at or after `time`. It is an error if that may be gone.
+    pub fn first_since(&self, time: DateTime<Utc>) -> Result<Option<Version>> {
+        match self.0.iter().position(|(_, committed)| *committed >= time) {
+            Some(0) if self.0[0].0 > 0 && self.0[0].1 > time => Err(cleaned_up(self.0[0].0 - 1)),
+            found => Ok(found.map(|index| self.0[index].0)),
+        }
+    }
+}
+
+#[cfg(feature = "engine")]
+fn cleaned_up(version: Version) -> Error {
+    Error::not_found(format!("the log no longer has version {version}; start after it"))
+}
+
 pub(crate) async fn history(latest: &Snapshot, limit: Option<usize>) -> Result<Vec<HistoryEntry>> {
     let storage: &Storage = latest.storage();
-    let mut times = commit_times(latest, &Listing::from_version(storage, 0).await?).await?;
+    let mut times =
+        commit_times(latest, &Listing::from_version(storage, 0).await?, i64::MIN).await?;
     times.reverse();
     times.truncate(limit.unwrap_or(usize::MAX));
     let entry = |(version, timestamp)| async move {
@@ -97,7 +141,7 @@ pub(crate) async fn history(latest: &Snapshot, limit: Option<usize>) -> Result<V
 /// The last version committed at or before `time`.
 pub(super) async fn version_at(latest: &Snapshot, time: DateTime<Utc>) -> Result<Version> {
     let listing = Listing::from_version(latest.storage(), 0).await?;
-    let mut times = commit_times(latest, &listing).await?;
+    let mut times = commit_times(latest, &listing, i64::MIN).await?;
     times.retain(|(version, _)| Some(*version) >= listing.earliest());
     if let Some((version, _)) = times.iter().rfind(|(_, committed)| *committed <= time) {
         return Ok(*version);

@@ -1,7 +1,10 @@
 //! The transaction log: listing, replay, checkpoints and snapshots.
 
+#[cfg(feature = "engine")]
+pub(crate) mod changes;
 mod checkpoint;
 pub(crate) mod commit_file;
+pub(crate) mod file_rows;
 pub(crate) mod file_set;
 pub(crate) mod history;
 pub(crate) mod listing;

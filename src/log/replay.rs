@@ -112,10 +112,16 @@ impl FileIndex {
         Ok(totals)
     }
 
-    pub(super) async fn read_everything(&self) -> Result<()> {
+    pub(super) async fn files(&self) -> Result<Vec<Arc<DataFile>>> {
+        let mut files = Vec::new();
         for live in &self.sets {
-            live.set.files(&live.rows).await?;
+            files.extend(live.set.files(&live.rows).await?);
         }
+        Ok(files)
+    }
+
+    pub(super) async fn read_everything(&self) -> Result<()> {
+        self.files().await?;
         self.tombstones_after(0).await.map(drop)
     }
 

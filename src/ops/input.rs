@@ -39,8 +39,12 @@ impl Input {
         }
     }
 
+    pub fn reads_own_table(&self) -> bool {
+        self.from_table.is_some()
+    }
+
     pub async fn record_reads(&mut self, staged: &mut Staged, snapshot: &Snapshot) -> Result<()> {
-        if self.from_table.is_some() {
+        if self.reads_own_table() {
             staged.read(snapshot, Predicate::Constant(true)).await?;
         }
         Ok(())

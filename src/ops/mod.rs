@@ -1,14 +1,38 @@
 //! Operations on a table. Each is a builder that you configure and await.
 
+/// The methods of a builder that has a `commit: Commit`.
+#[cfg(feature = "engine")]
+macro_rules! commit_settings {
+    () => {
+        /// Counts the rows that would change, and neither writes nor commits anything.
+        pub fn dry_run(mut self, on: bool) -> Self {
+            self.commit.dry_run = on;
+            self
+        }
+
+        /// Does nothing if `app_id` has already committed `version` or a later one.
+        pub fn app_transaction(mut self, app_id: impl Into<String>, version: i64) -> Self {
+            self.commit.app = Some((app_id.into(), version));
+            self
+        }
+    };
+}
+
+#[cfg(feature = "engine")]
+pub(crate) mod change;
+#[cfg(feature = "engine")]
+pub(crate) mod changes;
+#[cfg(feature = "engine")]
+pub(crate) mod edit;
 mod input;
 #[cfg(feature = "engine")]
 pub(crate) mod merge;
 #[cfg(feature = "engine")]
 pub(crate) mod read;
 #[cfg(feature = "engine")]
-mod report;
+mod replace_where;
 #[cfg(feature = "engine")]
-mod row_changes;
+mod report;
 pub(crate) mod write;
 mod write_statement;
 

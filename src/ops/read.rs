@@ -3,18 +3,17 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use datafusion::common::DFSchema;
+
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident};
-use datafusion::sql::sqlparser::ast::ExprWithAlias;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, ident};
 
 use super::names;
 use crate::engine::batches::Batches;
-use crate::engine::names::Spellings;
+use crate::engine::condition::parse_condition;
 use crate::engine::provider::Provider;
-use crate::engine::{dialect, literals, session};
+use crate::engine::session;
 use crate::error::Result;
 use crate::log::snapshot::Snapshot;
 use crate::log::{AsOf, Log};
@@ -128,22 +127,9 @@ impl Read {
             LogicalPlanBuilder::scan("table", provider_as_source(Arc::new(provider)), None)?;
         for condition in &self.filters {
             let unqualified = plan.schema().as_ref().clone().strip_qualifiers();
-            plan = plan.filter(parse_condition(condition, snapshot, &unqualified, &state)?)?;
+            plan =
+                plan.filter(parse_condition(condition, snapshot.schema(), &unqualified, &state)?)?;
         }
         Ok((state, plan))
     }
-}
-
-fn parse_condition(
-    sql: &str,
-    snapshot: &Snapshot,
-    schema: &DFSchema,
-    state: &SessionState,
-) -> Result<Expr> {
-    let mut spellings = Spellings::default();
-    spellings.learn(snapshot.schema());
-    let tokens = spellings.apply(&dialect::tokenize(sql)?, |_| false);
-    let mut expr = dialect::parse(&tokens, |parser| Ok(parser.parse_expr()?))?;
-    literals::give_types(&mut expr);
-    Ok(state.create_logical_expr_from_sql_expr(ExprWithAlias { expr, alias: None }, schema)?)
 }

@@ -1,47 +1,83 @@
-//! What an operation did, as the row that SQL and the `table` command print.
+//! What an operation did: the row that SQL and the `table` command print, and the history's metrics.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, Int64Array, RecordBatch};
 
-use super::merge::MergeReport;
+use super::change::statement::ChangeReport;
+use super::edit::UPDATE;
+use super::merge::MERGE;
 use super::write::WriteReport;
 
 impl WriteReport {
     /// The report as one row.
     pub fn to_batch(&self) -> RecordBatch {
-        let counts = [
+        let mut counts = vec![
             ("numRows", self.rows),
             ("numFilesAdded", self.files_added),
             ("numFilesRemoved", self.files_removed),
             ("numBytesAdded", self.bytes_added),
         ];
-        report_row(self.version, self.committed, &counts)
+        if let Some(replaced) = self.replaced {
+            counts.extend([
+                ("numRowsDeleted", replaced.rows_deleted),
+                ("numRowsCopied", replaced.rows_copied),
+                ("numDeletionVectors", replaced.deletion_vectors),
+            ]);
+        }
+        report_row(self.version, self.committed, counts)
     }
 }
 
-impl MergeReport {
+/// A count's printed name, its value, and Spark's names for it in a merge and elsewhere.
+type Count = (&'static str, u64, [&'static str; 2]);
+
+impl ChangeReport {
+    /// Those that mean something for its operation.
+    fn counts(&self) -> Vec<Count> {
+        let source = ("numSourceRows", self.source_rows, ["numSourceRows"; 2]);
+        let updated =
+            ("numRowsUpdated", self.rows_updated, ["numTargetRowsUpdated", "numUpdatedRows"]);
+        let inserted = ("numRowsInserted", self.rows_inserted, ["numTargetRowsInserted"; 2]);
+        let deleted =
+            ("numRowsDeleted", self.rows_deleted, ["numTargetRowsDeleted", "numDeletedRows"]);
+        let mut counts = match self.operation {
+            MERGE => vec![source, updated, inserted, deleted],
+            UPDATE => vec![updated],
+            _ => vec![deleted],
+        };
+        counts.extend([
+            ("numRowsCopied", self.rows_copied, ["numTargetRowsCopied", "numCopiedRows"]),
+            ("numFilesAdded", self.files_added, ["numTargetFilesAdded", "numAddedFiles"]),
+            ("numFilesRemoved", self.files_removed, ["numTargetFilesRemoved", "numRemovedFiles"]),
+            (
+                "numDeletionVectors",
+                self.deletion_vectors,
+                ["numTargetDeletionVectorsAdded", "numDeletionVectorsAdded"],
+            ),
+        ]);
+        counts
+    }
+
     /// The report as one row.
     pub fn to_batch(&self) -> RecordBatch {
-        let counts = [
-            ("numSourceRows", self.source_rows),
-            ("numRowsUpdated", self.rows_updated),
-            ("numRowsInserted", self.rows_inserted),
-            ("numRowsCopied", self.rows_copied),
-            ("numFilesAdded", self.files_added),
-            ("numFilesRemoved", self.files_removed),
-        ];
-        report_row(self.version, self.committed, &counts)
+        let counts = self.counts().into_iter().map(|(name, count, _)| (name, count));
+        report_row(self.version, self.committed, counts.collect())
+    }
+
+    pub(super) fn metrics(&self) -> Vec<(&'static str, u64)> {
+        let name = usize::from(self.operation != MERGE);
+        self.counts().into_iter().map(|(_, count, names)| (names[name], count)).collect()
     }
 }
 
-fn report_row(version: u64, committed: bool, counts: &[(&str, u64)]) -> RecordBatch {
+fn report_row(version: u64, committed: bool, counts: Vec<(&str, u64)>) -> RecordBatch {
     let number = |value: u64| Arc::new(Int64Array::from(vec![value as i64])) as ArrayRef;
     let head = [
         ("version", number(version)),
         ("committed", Arc::new(BooleanArray::from(vec![committed])) as _),
     ];
     let columns =
-        head.into_iter().chain(counts.iter().map(|(name, count)| (*name, number(*count))));
+        head.into_iter().chain(counts.into_iter().map(|(name, count)| (name, number(count))));
     RecordBatch::try_from_iter(columns).expect("every column has one row")
 }

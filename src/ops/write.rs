@@ -15,8 +15,10 @@ use crate::error::{Error, Result};
 use crate::format::Version;
 use crate::format::properties::{parse_bool, parse_size};
 use crate::log::Log;
-use crate::write::FileLimits;
+use crate::write::FileOptions;
 use crate::write::source::Source;
+#[cfg(feature = "engine")]
+use crate::{engine::fragment::Sql, ops::change::statement::ChangeReport};
 
 /// What a write does if the table exists. If it does not, every mode creates it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -64,6 +66,9 @@ pub struct WriteReport {
     pub bytes_added: u64,
     /// Files that an overwrite replaced.
     pub files_removed: u64,
+    /// What became of the rows that [`Write::replace_where`] replaced.
+    #[cfg(feature = "engine")]
+    pub replaced: Option<ChangeReport>,
 }
 
 #[derive(Default)]
@@ -72,7 +77,10 @@ pub(super) struct Settings {
     pub partition_by: Option<Vec<String>>,
     #[cfg(feature = "engine")]
     pub sort_by: Vec<String>,
-    pub limits: FileLimits,
+    #[cfg(feature = "engine")]
+    pub replace_where: Option<Result<Sql>>,
+    pub dry_run: bool,
+    pub files: FileOptions,
     pub dynamic_partitions: bool,
     pub merge_schema: bool,
     pub overwrite_schema: bool,
@@ -97,10 +105,11 @@ pub struct Write {
 
 impl Write {
     /// The names that [`Write::option`] takes.
-    pub const OPTIONS: [&str; 7] = [
+    pub const OPTIONS: [&str; 8] = [
         "maxRecordsPerFile",
         "targetFileSize",
         "partitionOverwriteMode",
+        "replaceWhere",
         "mergeSchema",
         "overwriteSchema",
         "txnAppId",
@@ -134,17 +143,35 @@ impl Write {
 
     /// Starts a new file after this many rows. Zero means no limit.
     pub fn max_records_per_file(self, rows: u64) -> Self {
-        self.with(|settings| settings.limits.rows = (rows > 0).then_some(rows))
+        self.with(|settings| settings.files.rows = (rows > 0).then_some(rows))
     }
 
     /// Starts a new file once one reaches this size, in place of `delta.targetFileSize`.
     pub fn target_file_size(self, bytes: u64) -> Self {
-        self.with(|settings| settings.limits.target_bytes = Some(bytes))
+        self.with(|settings| settings.files.target_bytes = Some(bytes))
     }
 
     /// Makes an overwrite replace only the partitions that the data has rows for.
     pub fn dynamic_partition_overwrite(self, on: bool) -> Self {
         self.with(|settings| settings.dynamic_partitions = on)
+    }
+
+    /// Makes an overwrite replace only the rows that meet a SQL condition on any columns. Every
+    /// new row must meet it too.
+    #[cfg(feature = "engine")]
+    pub fn replace_where(self, condition: &str) -> Self {
+        self.replacing(Sql::parse_expression(condition))
+    }
+
+    #[cfg(feature = "engine")]
+    pub(crate) fn replacing(self, condition: Result<Sql>) -> Self {
+        self.with(|settings| settings.replace_where = Some(condition))
+    }
+
+    /// With [`Write::replace_where`], checks and counts the rows, and neither writes nor commits.
+    #[cfg(feature = "engine")]
+    pub fn dry_run(self, on: bool) -> Self {
+        self.with(|settings| settings.dry_run = on)
     }
 
     /// Adds the data's new columns and struct fields to the table.
@@ -193,6 +220,12 @@ impl Write {
                 }
                 _ => return Err(invalid("static or dynamic")),
             },
+            #[cfg(feature = "engine")]
+            "replacewhere" => self.replace_where(value),
+            #[cfg(not(feature = "engine"))]
+            "replacewhere" => {
+                return Err(Error::unsupported("replaceWhere needs the Cargo feature 'engine'"));
+            }
             "mergeschema" => self.merge_schema(switch()?),
             "overwriteschema" => self.overwrite_schema(switch()?),
             "txnappid" => Self { app_id: Some(value.to_owned()), ..self },
@@ -219,6 +252,23 @@ impl Write {
             ));
         }
         let app: Option<AppVersion> = app_id.zip(app_version);
+        #[cfg(feature = "engine")]
+        if let Some(condition) = settings.replace_where.clone() {
+            if settings.mode != SaveMode::Overwrite
+                || settings.overwrite_schema
+                || settings.dynamic_partitions
+            {
+                return Err(Error::invalid(
+                    "replaceWhere needs the mode overwrite, without overwriteSchema or dynamic partitions",
+                ));
+            }
+            let condition = condition.map_err(|error| error.context("replaceWhere"))?;
+            let append = WriteStatement::new(&log, rows, settings);
+            return super::replace_where::run(&log, append, condition, app.as_ref()).await;
+        }
+        if settings.dry_run {
+            return Err(Error::unsupported("of the writes, only replaceWhere has a dry run"));
+        }
         let mut statement = WriteStatement::new(&log, rows, settings);
         let outcome =
             async { run::run(&log, run::latest(&log).await?, app.as_ref(), &mut statement).await }

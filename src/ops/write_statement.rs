@@ -47,13 +47,23 @@ impl<'a> WriteStatement<'a> {
         Self { log, input: Input::new(source, log), settings, prepared: None, files_removed: 0 }
     }
 
+    #[cfg(feature = "engine")]
+    pub fn is_dry_run(&self) -> bool {
+        self.settings.dry_run
+    }
+
+    #[cfg(feature = "engine")]
+    pub fn reads_own_table(&self) -> bool {
+        self.input.reads_own_table()
+    }
+
     pub async fn report(self, outcome: Result<Outcome>) -> Result<WriteReport> {
         let written = self.prepared.map(|prepared| prepared.written).unwrap_or_default();
         if Outcome::is_certainly_absent(&outcome) {
             written.discard(&self.log.storage).await;
         }
         Ok(match outcome? {
-            Outcome { version, committed: false } => {
+            Outcome { version, committed: false } if !self.settings.dry_run => {
                 WriteReport { version, ..WriteReport::default() }
             }
             Outcome { version, committed } => WriteReport {
@@ -63,6 +73,8 @@ impl<'a> WriteStatement<'a> {
                 files_added: written.files.len() as u64,
                 bytes_added: written.bytes(),
                 files_removed: self.files_removed,
+                #[cfg(feature = "engine")]
+                replaced: None,
             },
         })
     }
@@ -98,7 +110,14 @@ impl<'a> WriteStatement<'a> {
         let incoming = source.schema.clone()?;
         let definition = define(log, settings, snapshot, &incoming)?;
         let replaces_rows = settings.mode == SaveMode::Overwrite && snapshot.is_some();
-        definition.check_write(if replaces_rows { Change::RemoveFiles } else { Change::Append })?;
+        definition.check_write(if replaces_rows { Change::RemoveRows } else { Change::Append })?;
+        #[cfg(feature = "engine")]
+        let source = match &settings.replace_where {
+            Some(Ok(condition)) => {
+                super::replace_where::within(log, source, &definition, condition).await?
+            }
+            _ => source,
+        };
         #[cfg(feature = "engine")]
         let source = match &settings.sort_by[..] {
             [] => source,
@@ -112,7 +131,10 @@ impl<'a> WriteStatement<'a> {
                 .await?
             }
         };
-        let written = write_files(&log.storage, &definition, source, settings.limits).await?;
+        let written = match settings.dry_run {
+            true => Written::counted(source).await?,
+            false => write_files(&log.storage, &definition, source, settings.files).await?,
+        };
         Ok((
             definition.clone(),
             &self.prepared.insert(Prepared { written, incoming, definition }).written,
@@ -153,6 +175,10 @@ impl Statement for WriteStatement<'_> {
 
         let Some(snapshot) = snapshot else { return Ok(Some(staged)) };
         self.input.record_reads(&mut staged, &snapshot).await?;
+        #[cfg(feature = "engine")]
+        if self.settings.replace_where.is_some() {
+            return Ok(Some(staged));
+        }
         if mode == SaveMode::Overwrite {
             let replaced = match self.settings.dynamic_partitions
                 && !definition.partition_fields.is_empty()

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
-use arrow::compute::{concat, sort};
+use arrow::compute::{concat, filter, is_not_null, sort};
 
 use super::predicate::{Column, Comparison, PartitionFilter, Predicate};
 use crate::error::{Error, Result};
@@ -96,6 +96,13 @@ impl Binder<'_> {
                 Some((operand, values)) => Test::NotIn(operand, values),
                 None => Test::Always,
             },
+            Predicate::InArray(column, values) => {
+                let present = filter(values, &is_not_null(values)?)?;
+                match self.operands_of(column, vec![present])? {
+                    Some((operand, values)) if outcome => Test::In(operand, values),
+                    _ => Test::Always,
+                }
+            }
             Predicate::StartsWith(column, prefix) => {
                 let data_type = self.resolve(column)?.1;
                 if data_type != DataType::String {
@@ -152,9 +159,16 @@ impl Binder<'_> {
         column: &Column,
         values: &[Value],
     ) -> Result<Option<(Operand, ArrayRef)>> {
+        let present = values.iter().filter(|value| **value != Value::Null);
+        self.operands_of(column, present.map(Value::to_array).collect())
+    }
+
+    fn operands_of(
+        &mut self,
+        column: &Column,
+        arrays: Vec<ArrayRef>,
+    ) -> Result<Option<(Operand, ArrayRef)>> {
         let (operand, data_type) = self.resolve(column)?;
-        let arrays: Vec<_> =
-            values.iter().filter(|value| **value != Value::Null).map(Value::to_array).collect();
         let mut converted = vec![arrow::array::new_empty_array(&data_type.to_arrow())];
         for run in arrays.chunk_by(|a, b| a.data_type() == b.data_type()) {
             let run = join(run)?;

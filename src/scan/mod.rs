@@ -3,7 +3,9 @@
 //! Pruning only ever skips a file in which no row can match.
 
 mod bind;
+#[cfg(feature = "engine")]
+pub(crate) mod certainty;
 pub(crate) mod plan;
 pub(crate) mod predicate;
 pub(crate) mod prune;
-mod ranges;
+pub(crate) mod ranges;

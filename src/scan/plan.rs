@@ -11,7 +11,7 @@ use super::prune::Pruner;
 use crate::error::Result;
 use crate::format::action::DataFile;
 use crate::format::schema::{Field, Schema};
-use crate::format::stats::NullCounts;
+
 use crate::format::{Version, partition, stats_json};
 use crate::log::replay::FileIndex;
 use crate::log::snapshot::Snapshot;
@@ -95,16 +95,7 @@ impl ScanPlan {
 impl Split {
     /// The number of rows that are not deleted, if the log has it.
     pub fn num_records(&self) -> Option<u64> {
-        let stored = stats_json::parse(
-            [self.file.stats.as_deref()].into_iter(),
-            &[],
-            NullCounts::Everywhere,
-        )
-        .num_records
-        .iter()
-        .next()??;
-        u64::try_from(stored)
-            .ok()?
+        stats_json::num_records(&self.file)?
             .checked_sub(self.file.deletion_vector.as_ref().map_or(0, |v| v.cardinality))
     }
 }

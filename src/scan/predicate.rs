@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, RecordBatch};
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
 
 use crate::error::Result;
 use crate::format::value::Value;
@@ -64,6 +64,8 @@ pub enum Predicate {
     Compare(Column, Comparison, Value),
     /// `column IN (values)`
     In(Column, Vec<Value>),
+    /// `column IN (values)`, for more values than are worth listing. NULLs among them are left out.
+    InArray(Column, ArrayRef),
     /// `column IS NULL`
     IsNull(Column),
     /// The string column starts with the prefix.
@@ -239,6 +241,9 @@ impl fmt::Display for Predicate {
                     shown.join(", "),
                     if values.len() > SHOWN_VALUES { ", ..." } else { "" }
                 )
+            }
+            Self::InArray(column, values) => {
+                write!(f, "{column} is one of {} values", values.len())
             }
             Self::IsNull(column) => write!(f, "{column} IS NULL"),
             Self::StartsWith(column, prefix) => write!(f, "{column} starts with '{prefix}'"),

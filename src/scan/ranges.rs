@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::format::stats::{ColumnStats, comparable_floats};
 
 /// A row per file. A NULL bound is unknown, and unknown never rules anything out.
-pub(super) struct Ranges {
+pub(crate) struct Ranges {
     min: ArrayRef,
     max: ArrayRef,
     pub may_be_null: BooleanBuffer,
@@ -54,6 +54,14 @@ impl Ranges {
             may_have_value: unless_false(cmp::neq(&stats.null_count, num_records)?),
             may_be_nan,
         })
+    }
+
+    /// Which of the ranges from `min` to `max` hold one of the sorted `values`.
+    #[cfg(feature = "engine")]
+    pub fn holding_any(min: ArrayRef, max: ArrayRef, values: &ArrayRef) -> Result<BooleanBuffer> {
+        let all = BooleanBuffer::new_set(min.len());
+        let [may_be_null, may_have_value, may_be_nan] = [all.clone(), all.clone(), all.clone()];
+        Self { min, max, may_be_null, may_have_value, may_be_nan }.may_be_in(values, &all)
     }
 
     /// The files that have values but lack a bound for them.

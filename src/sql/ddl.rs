@@ -1,12 +1,13 @@
 //! Parses column lists and `CREATE TABLE`, whose clauses Spark allows in any order.
 
-use datafusion::sql::sqlparser::ast::{Expr as SqlExpr, Query};
+use datafusion::sql::sqlparser::ast::Expr as SqlExpr;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::statement::table_path;
-use crate::engine::dialect::{self, delta_type};
+use super::dml;
+use crate::engine::dialect::{self, delta_type, list, parenthesized};
+use crate::engine::fragment::Sql;
 use crate::error::{Error, Result};
 use crate::format::schema::{Field, Schema};
 
@@ -28,25 +29,7 @@ pub(super) struct CreateTable {
     pub partition_by: Vec<String>,
     pub properties: Vec<(String, String)>,
     pub comment: Option<String>,
-    pub query: Option<Box<Query>>,
-}
-
-fn list<T>(parser: &mut Parser, mut item: impl FnMut(&mut Parser) -> Result<T>) -> Result<Vec<T>> {
-    let mut items = vec![item(parser)?];
-    while parser.consume_token(&Token::Comma) {
-        items.push(item(parser)?);
-    }
-    Ok(items)
-}
-
-fn parenthesized<T>(
-    parser: &mut Parser,
-    item: impl FnMut(&mut Parser) -> Result<T>,
-) -> Result<Vec<T>> {
-    parser.expect_token(&Token::LParen)?;
-    let items = list(parser, item)?;
-    parser.expect_token(&Token::RParen)?;
-    Ok(items)
+    pub query: Option<Sql>,
 }
 
 fn column(parser: &mut Parser) -> Result<Field> {
@@ -100,10 +83,24 @@ fn property(parser: &mut Parser) -> Result<(String, String)> {
     Ok((key, value))
 }
 
+pub(super) struct SetProperties {
+    pub path: String,
+    pub properties: Vec<(String, String)>,
+}
+
+/// Parses what follows the words `ALTER TABLE`, or gives `None` for another kind of change.
+pub(super) fn set_properties(parser: &mut Parser) -> Result<Option<SetProperties>> {
+    let path = dml::path(parser)?;
+    if !parser.parse_keywords(&[Keyword::SET, Keyword::TBLPROPERTIES]) {
+        return Ok(None);
+    }
+    Ok(Some(SetProperties { path, properties: parenthesized(parser, property)? }))
+}
+
 /// Parses what follows the words `CREATE TABLE`.
 pub(super) fn create_table(parser: &mut Parser) -> Result<CreateTable> {
     let if_not_exists = parser.parse_keywords(&[Keyword::IF, Keyword::NOT, Keyword::EXISTS]);
-    let path = table_path(&parser.parse_object_name(false)?)?.value.clone();
+    let path = dml::path(parser)?;
     let mut create = CreateTable { path, if_not_exists, ..CreateTable::default() };
     if parser.peek_token_ref().token == Token::LParen {
         create.columns = parenthesized(parser, column)?;
@@ -133,7 +130,7 @@ pub(super) fn create_table(parser: &mut Parser) -> Result<CreateTable> {
         }
     }
     if parser.parse_keyword(Keyword::AS) {
-        create.query = Some(parser.parse_query()?);
+        create.query = Some(Sql::query(parser)?);
         if !create.columns.is_empty() {
             return Err(Error::invalid("CREATE TABLE takes either columns or AS SELECT, not both"));
         }

@@ -1,20 +1,22 @@
 //! Runs SQL statements.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-
-use parking_lot::Mutex;
-
-use super::ddl::CreateTable;
-use super::query::{self, Answer};
-use super::statement::{Command, Insert, Statement};
+use super::ddl::{CreateTable, SetProperties};
+use super::dml::{Change, ChangeKind, Insert};
+use super::output_names::{OutputNames, name_expressions};
+use super::statement::{Command, Prefix, Statement};
 use crate::engine::batches::Batches;
+use crate::engine::catalog::Catalog;
+use crate::engine::fragment::Sql;
+use crate::engine::planner::{Planner, parse_query};
 use crate::error::{Error, Result};
 use crate::format::cast::Strings;
 use crate::format::schema::Schema;
 use crate::log::snapshot::Snapshot;
+use crate::ops::change::scope::Names;
+use crate::ops::change::statement::{self, ChangeReport, Commit};
+use crate::ops::edit::Edit;
+use crate::ops::merge::{Merge, Request};
 use crate::ops::write::{SaveMode, Write, WriteReport};
-
 use crate::storage::options::Options;
 use crate::table::Table;
 use crate::write::source::Source;
@@ -37,14 +39,13 @@ use crate::write::source::Source;
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Session {
-    pub(super) options: Options,
-    tables: Arc<Mutex<HashMap<String, Table>>>,
+    catalog: Catalog,
 }
 
 impl Session {
     /// A session that opens its tables with `options`.
     pub fn new(options: Options) -> Self {
-        Self { options, tables: Arc::default() }
+        Self { catalog: Catalog::new(options) }
     }
 
     /// Runs a script, and gives the result of its last statement. Each statement commits alone.
@@ -58,77 +59,133 @@ impl Session {
 
     /// Runs one statement. One that commits gives a row with the version and its counts.
     pub async fn execute(&self, statement: &Statement) -> Result<Batches> {
-        match Command::parse(&statement.tokens)? {
-            Command::Query(_) => Ok(self
-                .repeatable(statement, None, |batches, _| Ok(batches.into()))
-                .await?
-                .without_views()),
-            Command::Create(create) => Ok(self.create(create, statement).await?.to_batch().into()),
-            Command::Insert(insert) => Ok(self.insert(insert, statement).await?.to_batch().into()),
-        }
+        let report = match Command::parse(&statement.tokens)? {
+            Command::Query(query) => {
+                let rows = self.repeatable(query, None, |batches, _| Ok(batches.into())).await?;
+                return Ok(rows.without_views());
+            }
+            Command::Create(create) => self.create(create).await?.to_batch(),
+            Command::SetProperties(set) => self.set_properties(set).await?.to_batch(),
+            Command::Insert(insert, prefix) => self.insert(insert, prefix).await?.to_batch(),
+            Command::Change(change, prefix) => self.change(change, prefix).await?.to_batch(),
+        };
+        Ok(report.into())
     }
 
-    pub(super) fn table(&self, path: &str) -> Result<Table> {
-        let mut tables = self.tables.lock();
-        if !tables.contains_key(path) {
-            tables.insert(path.to_owned(), Table::at(path, self.options.clone())?);
-        }
-        Ok(tables[path].clone())
+    fn table(&self, path: &str) -> Result<Table> {
+        self.catalog.log(path).map(Table::of_log)
     }
 
-    async fn create(&self, create: CreateTable, statement: &Statement) -> Result<WriteReport> {
+    /// The rows of `query`, and what it read as the latest version of each table. `pinned` stands
+    /// in for the latest version of its own.
+    async fn query(
+        &self,
+        query: &Sql,
+        pinned: Option<&Snapshot>,
+    ) -> Result<(Batches, Vec<Snapshot>)> {
+        let mut names = OutputNames::of(&mut parse_query(&query.tokens())?);
+        let mut planner = Planner::new(&self.catalog, pinned)?;
+        let plan = planner.plan(query, &[], name_expressions).await?;
+        let batches = Batches::execute(&planner.state, &plan).await?;
+        Ok((batches.renamed(|_, name| names.next(name)), planner.latest))
+    }
+
+    /// Runs `query`, and has `shape` make a source of it if it must run again.
+    async fn repeatable(
+        &self,
+        query: Sql,
+        pinned: Option<&Snapshot>,
+        shape: impl Fn(Batches, &Snapshot) -> Result<Source> + Clone + Send + Sync + 'static,
+    ) -> Result<Batches> {
+        let ((batches, latest), session) = (self.query(&query, pinned).await?, self.clone());
+        Ok(batches.repeatable(latest, move |snapshot| {
+            let (session, query, shape) = (session.clone(), query.clone(), shape.clone());
+            async move { shape(session.query(&query, Some(&snapshot)).await?.0, &snapshot) }
+        }))
+    }
+
+    /// The rows of `query` in the shape that a statement needs for `table`.
+    async fn source(
+        &self,
+        table: &Table,
+        query: Sql,
+        shape: impl Fn(Batches, &Snapshot) -> Result<Source> + Clone + Send + Sync + 'static,
+    ) -> Result<Source> {
+        let snapshot = table.snapshot().await?;
+        let batches = self.repeatable(query, Some(&snapshot), shape.clone()).await?;
+        table.log().named(shape(batches, &snapshot))
+    }
+
+    async fn create(&self, create: CreateTable) -> Result<WriteReport> {
         let table = self.table(&create.path)?;
-        let mut write = match create.query {
+        let mut write = match &create.query {
             None => table.define(Ok(Schema::new(create.columns))),
-            Some(_) => {
-                let rows = Source::from(query::run(self, statement, None).await?.batches);
+            Some(query) => {
+                let rows = Source::from(self.query(query, None).await?.0);
                 // That a column happens to hold no NULL is no reason to forbid them in the table.
                 table
                     .write(Source { schema: rows.schema.map(|schema| schema.relaxed()), ..rows })
                     .operation("CREATE TABLE AS SELECT")
             }
         };
-        write = write.partition_by(create.partition_by);
-        write = create
-            .properties
-            .into_iter()
-            .fold(write, |write, (key, value)| write.property(key, value));
+        write = with_properties(write.partition_by(create.partition_by), create.properties);
         write = create.comment.into_iter().fold(write, Write::description);
         write
             .mode(if create.if_not_exists { SaveMode::Ignore } else { SaveMode::ErrorIfExists })
             .await
     }
 
-    /// Runs the statement's query, and has `shape` make a source of it if it must run again.
-    async fn repeatable(
-        &self,
-        statement: &Statement,
-        pinned: Option<&Snapshot>,
-        shape: impl Fn(Batches, &Snapshot) -> Result<Source> + Clone + Send + Sync + 'static,
-    ) -> Result<Batches> {
-        let Answer { batches, latest } = query::run(self, statement, pinned).await?;
-        let (session, statement) = (self.clone(), statement.clone());
-        Ok(batches.repeatable(latest, move |snapshot| {
-            let (session, statement, shape) = (session.clone(), statement.clone(), shape.clone());
-            async move {
-                shape(query::run(&session, &statement, Some(&snapshot)).await?.batches, &snapshot)
-            }
-        }))
-    }
-
-    async fn insert(&self, insert: Insert, statement: &Statement) -> Result<WriteReport> {
-        let table = self.table(&insert.path)?;
-        let snapshot = table.snapshot().await?;
-        let shape = move |batches, snapshot: &Snapshot| {
-            by_position(batches, &insert.columns, snapshot.schema())
-        };
-        let batches = self.repeatable(statement, Some(&snapshot), shape.clone()).await?;
-        let rows = table.log().named(shape(batches, &snapshot))?;
-        table
-            .write(rows)
-            .mode(if insert.overwrite { SaveMode::Overwrite } else { SaveMode::Append })
+    async fn set_properties(&self, set: SetProperties) -> Result<WriteReport> {
+        let table = self.table(&set.path)?;
+        table.snapshot().await?;
+        with_properties(table.append(Vec::new()), set.properties)
+            .operation("SET TBLPROPERTIES")
             .await
     }
+
+    async fn insert(&self, insert: Insert, prefix: Prefix) -> Result<WriteReport> {
+        let Insert { path, columns, overwrite, replace_where, query } = insert;
+        let table = self.table(&path)?;
+        let shape = move |batches, table: &Snapshot| by_position(batches, &columns, table.schema());
+        let rows = self.source(&table, Sql::fill("? ?", [&prefix.with, &query]), shape).await?;
+        let write =
+            table.write(rows).mode(if overwrite { SaveMode::Overwrite } else { SaveMode::Append });
+        let write = replace_where
+            .into_iter()
+            .fold(write, |write, condition| write.replacing(Ok(condition)));
+        write.dry_run(prefix.is_explained).await
+    }
+
+    async fn change(&self, change: Change, prefix: Prefix) -> Result<ChangeReport> {
+        let (table, Prefix { is_explained, with }) = (self.table(&change.path)?, prefix);
+        let log = table.log();
+        let names =
+            Names { target: change.alias, with, catalog: self.catalog.clone(), ..Names::new(log) };
+        let mut edit = match change.kind {
+            ChangeKind::Truncate => Edit::truncate(names),
+            ChangeKind::Delete(condition) => Edit::delete(names, condition),
+            ChangeKind::Update(assignments, condition) => {
+                Edit::update(names, condition, assignments)
+            }
+            ChangeKind::Merge(merge) => {
+                let query = Sql::fill("? SELECT * FROM ?", [&names.with, &merge.source]);
+                let shape = |batches, _: &_| {
+                    Ok(Source { strings: Strings::Convert, ..Source::from(batches) })
+                };
+                let source = self.source(&table, query, shape).await?;
+                let mut request = Request::new(Names { source: merge.source_alias, ..names });
+                (request.condition, request.clauses) = (Some(merge.on), merge.clauses);
+                let merge =
+                    Merge::new(log.clone(), source, request).merge_schema(merge.evolves_schema);
+                return merge.dry_run(is_explained).await;
+            }
+        };
+        statement::run(log, &mut edit, Commit { app: None, dry_run: is_explained }).await
+    }
+}
+
+fn with_properties(write: Write, properties: Vec<(String, String)>) -> Write {
+    properties.into_iter().fold(write, |write, (key, value)| write.property(key, value))
 }
 
 /// Names a query's columns after `columns`, or if that is empty after all of the table's.

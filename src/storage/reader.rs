@@ -1,4 +1,4 @@
-//! Byte ranges of one Parquet file.
+//! Byte ranges of one file.
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
@@ -41,6 +41,11 @@ impl Storage {
             None => Handle::Object(self.store.clone(), path.clone()),
         };
         Ok(FileReader { handle, size })
+    }
+
+    /// All of `range`, from a file of unknown size.
+    pub async fn read_range(&self, uri: &str, range: Range<u64>) -> Result<Bytes> {
+        Ok(self.reader(&self.locate(uri)?, range.end)?.read(&[range]).await?.remove(0))
     }
 }
 

@@ -76,7 +76,7 @@ pub(crate) fn batch_bytes(batch: &RecordBatch) -> usize {
 }
 
 /// The column of `batch` for each field of `schema`, matched by name.
-fn match_columns(batch: &RecordBatch, schema: &Schema) -> Result<Vec<Option<ArrayRef>>> {
+pub(crate) fn match_columns(batch: &RecordBatch, schema: &Schema) -> Result<Vec<Option<ArrayRef>>> {
     let mut columns = vec![None; schema.fields.len()];
     for (index, (field, column)) in
         batch.schema_ref().fields().iter().zip(batch.columns()).enumerate()

@@ -1,17 +1,19 @@
 //! Arrow batches to Parquet part files with statistics, in parallel and in bounded memory.
 
 pub(crate) mod conform;
-mod encode;
+pub(crate) mod encode;
 mod file_stats;
-mod part_file;
+pub(crate) mod part_file;
 mod partitioner;
 mod pipeline;
 mod runs;
 pub(crate) mod source;
+pub(crate) mod spill;
 mod split;
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
@@ -24,11 +26,15 @@ use crate::format::action::{DataFile, TextMap};
 use crate::format::definition::Definition;
 use crate::storage::Storage;
 
-/// Limits on each file of one write. The table's properties supply the defaults.
+pub(crate) const ROW_GROUP_ROWS: usize = 131_072;
+
+/// The files of one write. The table's properties supply the defaults.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct FileLimits {
+pub(crate) struct FileOptions {
     pub rows: Option<u64>,
     pub target_bytes: Option<u64>,
+    /// Empty for the table's root, or else ending in a slash.
+    pub directory: &'static str,
 }
 
 /// Files that are in storage, but not yet part of the table. The commit makes them durable.
@@ -39,6 +45,12 @@ pub(crate) struct Written {
 }
 
 impl Written {
+    /// The rows of `source`, without any file.
+    pub async fn counted(source: Source) -> Result<Self> {
+        let add = |rows, batch: RecordBatch| async move { Ok(rows + batch.num_rows() as u64) };
+        Ok(Self { files: Vec::new(), rows: source.batches.try_fold(0, add).await? })
+    }
+
     pub fn bytes(&self) -> u64 {
         self.files.iter().map(|file| file.size).sum()
     }
@@ -53,9 +65,9 @@ pub(crate) async fn write_files(
     storage: &Arc<Storage>,
     definition: &Arc<Definition>,
     source: Source,
-    limits: FileLimits,
+    options: FileOptions,
 ) -> Result<Written> {
-    let mut pipeline = Pipeline::new(storage.clone(), definition, limits)?;
+    let mut pipeline = Pipeline::new(storage.clone(), definition, options)?;
     let batches = conform(source, definition.clone());
     let written = async {
         match definition.partition_fields.is_empty() {
@@ -72,7 +84,7 @@ pub(crate) async fn write_files(
 }
 
 async fn write_unpartitioned(
-    batches: BoxStream<'static, Result<arrow::array::RecordBatch>>,
+    batches: BoxStream<'static, Result<RecordBatch>>,
     pipeline: &mut Pipeline,
 ) -> Result<()> {
     let only = pipeline.add_partition(TextMap::new(), String::new());

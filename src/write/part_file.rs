@@ -5,10 +5,12 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use parquet::file::writer::SerializedFileWriter;
 
+use super::FileOptions;
 use super::encode::{EncodedRowGroup, RowGroupEncoder};
 use super::file_stats::StatsColumns;
 use crate::error::Result;
 use crate::format::action::{DataFile, TextMap};
+use crate::format::definition::Definition;
 use crate::format::partition::encode_path;
 use crate::storage::Storage;
 use crate::storage::upload::Upload;
@@ -17,14 +19,40 @@ use crate::storage::upload::Upload;
 pub(super) const MIN_WRITE_BYTES: usize = 256 << 10;
 
 /// What all the files of one write have in common.
-pub(super) struct Target {
+pub(crate) struct Target {
     pub storage: Arc<Storage>,
     pub encoder: RowGroupEncoder,
-    pub stats: StatsColumns,
+    stats: StatsColumns,
     pub max_rows: u64,
     pub target_bytes: u64,
+    directory: &'static str,
     /// The URI of every file that was started, to delete if the write fails.
-    pub started: Mutex<Vec<String>>,
+    started: Mutex<Vec<String>>,
+}
+
+impl Target {
+    pub fn new(
+        storage: Arc<Storage>,
+        definition: &Definition,
+        options: FileOptions,
+    ) -> Result<Self> {
+        let encoder = RowGroupEncoder::new(definition)?;
+        Ok(Self {
+            storage,
+            stats: StatsColumns::new(&definition.stats_leaves, encoder.schema()),
+            encoder,
+            max_rows: options.rows.unwrap_or(u64::MAX),
+            target_bytes: options.target_bytes.unwrap_or(definition.properties.target_file_bytes),
+            directory: options.directory,
+            started: Mutex::default(),
+        })
+    }
+
+    /// Deletes every file. Nothing may still be writing one.
+    pub async fn discard(&self) {
+        let started = std::mem::take(&mut *self.started.lock());
+        self.storage.discard(started).await;
+    }
 }
 
 struct OpenFile {
@@ -34,7 +62,7 @@ struct OpenFile {
     rows: u64,
 }
 
-pub(super) struct PartitionFiles {
+pub(crate) struct PartitionFiles {
     values: TextMap,
     directory: String,
     open: Option<Box<OpenFile>>,
@@ -75,8 +103,12 @@ impl PartitionFiles {
     }
 
     fn start(&self, target: &Target) -> Result<Box<OpenFile>> {
-        let uri =
-            encode_path(&format!("{}part-{}.parquet", self.directory, target.storage.unique_id()));
+        let uri = encode_path(&format!(
+            "{}{}part-{}.parquet",
+            target.directory,
+            self.directory,
+            target.storage.unique_id()
+        ));
         target.started.lock().push(uri.clone());
         Ok(Box::new(OpenFile {
             writer: target.encoder.new_file()?,

@@ -7,17 +7,14 @@ use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::encode::RowGroupEncoder;
-use super::file_stats::StatsColumns;
 use super::part_file::{PartitionFiles, Target};
-use super::{FileLimits, Written};
+use super::{FileOptions, ROW_GROUP_ROWS, Written};
 use crate::error::{Error, Result};
 use crate::format::action::TextMap;
 use crate::format::definition::Definition;
 use crate::storage::task::{self, Task};
 use crate::storage::{CONCURRENT_REQUESTS, Storage};
 
-const ROW_GROUP_ROWS: usize = 131_072;
 /// Of Arrow data, which is several times its encoded size.
 const ROW_GROUP_BYTES: usize = 32 << 20;
 /// A job takes one slot, and another for each this many bytes of its rows.
@@ -74,26 +71,20 @@ async fn acquire(semaphore: &Arc<Semaphore>, permits: usize) -> OwnedSemaphorePe
 }
 
 impl Pipeline {
-    pub fn new(storage: Arc<Storage>, definition: &Definition, limits: FileLimits) -> Result<Self> {
-        let target_bytes = limits.target_bytes.unwrap_or(definition.properties.target_file_bytes);
+    pub fn new(
+        storage: Arc<Storage>,
+        definition: &Definition,
+        options: FileOptions,
+    ) -> Result<Self> {
         let memory_limit = storage.options.memory_limit.unwrap_or(usize::MAX);
+        let target = Arc::new(Target::new(storage, definition, options)?);
         let row_group_bytes =
-            ROW_GROUP_BYTES.min(memory_limit / 16).min(target_bytes as usize).max(1);
+            ROW_GROUP_BYTES.min(memory_limit / 16).min(target.target_bytes as usize).max(1);
         let encoders = task::cores().min(memory_limit / 4 / row_group_bytes).max(1);
         let slot_count =
             CONCURRENT_REQUESTS.max((encoders + 1) * (1 + row_group_bytes / SLOT_BYTES));
-        let encoder = RowGroupEncoder::new(definition)?;
-        let stats = StatsColumns::new(&definition.stats_leaves, encoder.schema());
-        let max_rows = limits.rows.unwrap_or(u64::MAX);
         Ok(Self {
-            target: Arc::new(Target {
-                storage,
-                encoder,
-                stats,
-                max_rows,
-                target_bytes,
-                started: Default::default(),
-            }),
+            target,
             partitions: Vec::new(),
             row_group_bytes,
             encoders: Arc::new(Semaphore::new(encoders)),
@@ -207,8 +198,7 @@ impl Pipeline {
     /// Deletes every file, once no job can still be writing one.
     pub async fn discard(self) {
         let _all = acquire(&self.slots, self.slot_count).await;
-        let started = std::mem::take(&mut *self.target.started.lock());
-        self.target.storage.discard(started).await;
+        self.target.discard().await;
     }
 }
 

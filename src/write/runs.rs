@@ -1,21 +1,19 @@
 //! The rows of many small partitions, in partition order, in memory or in a temporary file.
 
 use std::collections::VecDeque;
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom, Write};
+
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::compute::interleave_record_batch;
 use arrow::datatypes::SchemaRef;
-use arrow::ipc::reader::StreamReader;
-use arrow::ipc::writer::StreamWriter;
+
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use parking_lot::Mutex;
 
 use super::conform::{batch_bytes, in_layout};
-use crate::error::{Error, ErrorKind, Result};
+use super::spill::SpillFile;
+use crate::error::Result;
 use crate::storage::task;
 
 /// One batch of each run is in memory while the runs are merged.
@@ -78,15 +76,11 @@ impl Run {
 
     /// Moves the rows to `file`, which frees the buffered batches.
     pub async fn spill(mut self, file: &SpillFile) -> Result<Self> {
-        let mut extents = Vec::new();
+        let mut spilled = Vec::new();
         while let Some(batch) = self.batches.try_next().await? {
-            extents.push(file.append(&batch)?);
+            spilled.push(file.append(&batch)?);
         }
-        let file = file.clone();
-        Ok(Self {
-            batches: stream::iter(extents).map(move |extent| file.read(extent)).boxed(),
-            ..self
-        })
+        Ok(Self { batches: stream::iter(spilled).map(|batch| batch.read()).boxed(), ..self })
     }
 
     /// The next rows of `partition`, and their size. Partitions must be asked for in rising order.
@@ -112,37 +106,5 @@ impl Run {
         self.current = (rows < batch.num_rows())
             .then(|| (batch.slice(rows, batch.num_rows() - rows), row_bytes));
         Ok(Some((batch.slice(0, rows), rows * row_bytes)))
-    }
-}
-
-/// One unnamed temporary file for all runs, which the system removes even after a crash.
-#[derive(Clone)]
-pub(super) struct SpillFile(Arc<Mutex<File>>);
-
-fn spill_error(error: std::io::Error) -> Error {
-    Error::wrap(ErrorKind::Io, error).context("cannot use a temporary file (TMPDIR chooses where)")
-}
-
-impl SpillFile {
-    pub fn create() -> Result<Self> {
-        Ok(Self(Arc::new(Mutex::new(tempfile::tempfile().map_err(spill_error)?))))
-    }
-
-    fn append(&self, batch: &RecordBatch) -> Result<(u64, u64)> {
-        let mut writer =
-            StreamWriter::try_new(Vec::with_capacity(2 * BATCH_BYTES), batch.schema_ref())?;
-        writer.write(batch)?;
-        let bytes = writer.into_inner()?;
-        let mut file = self.0.lock();
-        let offset =
-            file.seek(SeekFrom::End(0)).and_then(|offset| file.write_all(&bytes).map(|()| offset));
-        Ok((offset.map_err(spill_error)?, bytes.len() as u64))
-    }
-
-    fn read(&self, (offset, length): (u64, u64)) -> Result<RecordBatch> {
-        let mut file = self.0.lock();
-        file.seek(SeekFrom::Start(offset)).map_err(spill_error)?;
-        let batch = StreamReader::try_new((&mut *file).take(length), None)?.next().transpose()?;
-        batch.ok_or_else(|| spill_error(std::io::ErrorKind::UnexpectedEof.into()))
     }
 }

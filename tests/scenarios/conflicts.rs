@@ -173,7 +173,7 @@ async fn an_append_follows_a_new_column_but_not_a_replaced_schema() {
         .overtake(store.rival().append(batch("id INT, z INT", json!([[7, 7]]))).merge_schema(true));
     let merge =
         store.table().merge(batch("id INT, k STRING", json!([[5, "b"]]))).on(["id"]).update_all();
-    assert_fails(merge.await, ErrorKind::Conflict, &["schema changed"]);
+    assert_fails(merge.await, ErrorKind::InvalidInput, &["lacks the column 'z'"]);
     assert_eq!(contents(&store).await, ["5|a|NULL", "7|NULL|7"]);
 }
 

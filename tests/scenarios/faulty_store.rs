@@ -75,11 +75,20 @@ impl FaultyStore {
 
     /// A handle on the same table that meets none.
     pub fn rival(&self) -> Table {
-        Table::at("lake/t", Options::default().store(self.inner.clone())).unwrap()
+        Table::at("lake/t", self.rival_options()).unwrap()
+    }
+
+    pub fn rival_options(&self) -> Options {
+        Options::default().store(self.inner.clone())
     }
 
     pub fn inject(&self, fault: Fault) {
         self.faults.lock().unwrap().push_back(fault);
+    }
+
+    /// Drops the faults that have not struck.
+    pub fn heal(&self) {
+        self.faults.lock().unwrap().clear();
     }
 
     /// Runs `work` just before the next attempt to commit.

@@ -55,20 +55,6 @@ async fn reading_is_refused_by_name() {
             &[name],
         );
     }
-    let t = foreign(listing(&["deletionVectors"], &["deletionVectors"]), json!({})).await;
-    assert_eq!(t.rows().await, ["1"]);
-    t.edit(1, "add", |add| {
-        add["deletionVector"] =
-            json!({"storageType": "i", "pathOrInlineDv": "x", "sizeInBytes": 1, "cardinality": 1})
-    });
-    for _ in 0..2 {
-        assert_fails(
-            t.sql("SELECT max(id) FROM $t").await,
-            ErrorKind::Unsupported,
-            &["deletionVectors"],
-        );
-        t.reopen().checkpoint().await.unwrap();
-    }
 }
 
 #[tokio::test]
@@ -95,7 +81,7 @@ async fn a_feature_that_is_allowed_but_unused_is_no_obstacle() {
 }
 
 #[tokio::test]
-async fn append_only_and_change_feed_tables_take_only_what_is_safe() {
+async fn an_append_only_table_takes_only_new_rows() {
     let upsert = async |t: &Scratch, id: i64| {
         t.reopen().merge(batch("id LONG", json!([[id]]))).on(["id"]).update_all().insert_all().await
     };
@@ -108,9 +94,34 @@ async fn append_only_and_change_feed_tables_take_only_what_is_safe() {
     assert_fails(upsert(&t, 1).await, ErrorKind::InvalidInput, &["delta.appendOnly"]);
     upsert(&t, 2).await.unwrap();
 
-    let t = foreign(legacy(1, 4), json!({"delta.enableChangeDataFeed": "true"})).await;
-    assert_fails(upsert(&t, 1).await, ErrorKind::Unsupported, &["changeDataFeed"]);
-    t.sql("INSERT OVERWRITE $t VALUES (2)").await.unwrap();
+    for statement in ["DELETE FROM $t WHERE id = 1", "UPDATE $t SET id = 3", "TRUNCATE TABLE $t"] {
+        assert_fails(t.sql(statement).await, ErrorKind::InvalidInput, &["delta.appendOnly"]);
+    }
+}
+
+#[tokio::test]
+async fn vectors_and_the_feed_raise_the_protocol_only_as_far_as_they_need() {
+    let t = Scratch::after(
+        "CREATE TABLE $t (id LONG) TBLPROPERTIES (delta.enableChangeDataFeed = true)",
+    )
+    .await;
+    assert_eq!(t.action(0, "protocol"), legacy(1, 4));
+    t.sql("ALTER TABLE $t SET TBLPROPERTIES (delta.enableDeletionVectors = true)").await.unwrap();
+    let writer = [
+        "appendOnly",
+        "changeDataFeed",
+        "checkConstraints",
+        "deletionVectors",
+        "generatedColumns",
+        "invariants",
+    ];
+    assert_eq!(t.action(1, "protocol"), listing(&["deletionVectors"], &writer));
+    assert_fails(t.sql("ALTER TABLE $u SET TBLPROPERTIES (a = b)").await, ErrorKind::NotFound, &[]);
+
+    // Readers that this protocol lets in would not know of a vector.
+    let t = foreign(legacy(1, 2), json!({"delta.enableDeletionVectors": "true"})).await;
+    t.sql("INSERT INTO $t VALUES (2), (3)").await.unwrap();
+    assert_eq!(t.reopen().delete("id = 2").await.unwrap().deletion_vectors, 0);
 }
 
 #[tokio::test]
@@ -120,9 +131,9 @@ async fn a_property_is_honoured_or_refused() {
         t.table.append(batch("a LONG, b LONG", json!([[1, 2]]))).property(key, value)
     };
     assert_fails(
-        write("delta.enableDeletionVectors", "true").await,
+        write("delta.enableRowTracking", "true").await,
         ErrorKind::Unsupported,
-        &["deletionVectors"],
+        &["rowTracking"],
     );
     assert_fails(
         write("delta.checkpointIntervl", "5").await,

@@ -1,21 +1,30 @@
 //! Scenarios by behaviour, in one binary because each binary takes long to link.
 
 mod bounds;
+mod change_events;
+mod change_feed;
+mod changes_property;
 mod cli;
 mod column_names;
 mod conflicts;
 mod conversions;
+mod delete_and_update;
+mod deletion_vectors;
 mod encodings;
 mod faulty_store;
 mod features;
 mod input_files;
 mod log_replay;
 mod merge;
+mod merge_clauses;
 mod partition_values;
 mod processes;
 mod pruning;
 mod pruning_property;
+mod replace_where;
 mod retries;
+mod rewriting;
+mod row_conflicts;
 mod schema_changes;
 mod sql;
 mod support;

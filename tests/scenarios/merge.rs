@@ -9,7 +9,7 @@ use crate::support::{Scratch, assert_fails, batch, sorted};
 
 const DDL: &str = "id LONG, v STRING";
 
-async fn upsert(t: &Scratch, source: Json) -> Result<lakebed::MergeReport> {
+async fn upsert(t: &Scratch, source: Json) -> Result<lakebed::ChangeReport> {
     t.table.merge(batch(DDL, source)).on(["id"]).update_all().insert_all().await
 }
 

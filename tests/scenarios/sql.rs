@@ -169,8 +169,8 @@ async fn result_columns_are_named_as_typed_and_each_differently() {
 async fn what_is_not_supported_is_refused_before_anything_runs() {
     let t = Scratch::after("CREATE TABLE $t AS SELECT 1 AS id").await;
     for statement in [
-        "DELETE FROM $t",
-        "EXPLAIN INSERT INTO $t VALUES (2)",
+        "DROP TABLE $t",
+        "UPDATE $t SET id = 2 FROM $u",
         "INSERT INTO $t PARTITION (id = 1) VALUES (2)",
         "COPY (SELECT 1) TO 'x'",
     ] {

@@ -7,7 +7,7 @@ use std::process::{Command, Output};
 
 use lakebed::arrow::array::{ArrayRef, RecordBatch};
 use lakebed::arrow::json::ReaderBuilder;
-use lakebed::{ErrorKind, Options, Result, Schema, Session, Table};
+use lakebed::{AsOf, ErrorKind, Options, Result, Schema, Session, Table};
 use serde_json::Value as Json;
 use tempfile::TempDir;
 
@@ -62,6 +62,23 @@ pub fn assert_fails<T: Debug>(result: Result<T>, kind: ErrorKind, mentions: &[&s
     }
 }
 
+/// The clause that gives a table a change feed, and deletion vectors or none.
+pub fn properties(vectors: bool) -> String {
+    format!(
+        "TBLPROPERTIES (delta.enableChangeDataFeed = true, delta.enableDeletionVectors = {vectors})"
+    )
+}
+
+pub async fn feed_of(table: &Table, version: u64) -> Vec<String> {
+    let mut batches = table.changes(AsOf::Version(version)).collect().await.unwrap();
+    batches.iter_mut().for_each(|batch| drop(batch.remove_column(batch.num_columns() - 1)));
+    let version_of = |line: &String| line.rsplit('|').next().unwrap().parse::<u64>().unwrap();
+    let mut lines = lines(&batches);
+    assert!(lines.is_sorted_by_key(version_of), "{lines:?}");
+    lines.chunk_by_mut(|a, b| version_of(a) == version_of(b)).for_each(<[_]>::sort);
+    lines
+}
+
 pub struct Scratch {
     pub directory: TempDir,
     pub path: PathBuf,
@@ -85,6 +102,17 @@ impl Scratch {
         let scratch = Self::new();
         scratch.sql(script).await.unwrap();
         scratch
+    }
+
+    /// After `script`, once for each way to change rows. In it, `$p` is the table's properties.
+    pub async fn both_ways(script: &str) -> [Self; 2] {
+        let after = async |vectors| Self::after(&script.replace("$p", &properties(vectors))).await;
+        [after(false).await, after(true).await]
+    }
+
+    /// The change feed from `version` on, without its times, sorted within each version.
+    pub async fn feed(&self, version: u64) -> Vec<String> {
+        feed_of(&self.reopen(), version).await
     }
 
     /// A handle that has cached nothing, as another process would have.

@@ -67,19 +67,24 @@ async fn a_file_cannot_be_removed_twice() {
 }
 
 #[tokio::test]
-async fn rows_that_only_moved_conflict_with_those_who_read_them_alone() {
+async fn rows_that_only_moved_conflict_once_they_change_or_if_their_old_file_is_needed() {
     let t = two_partitions().await;
-    let (mut read_a, mut read_c) =
-        (t.table.transaction().await.unwrap(), t.table.transaction().await.unwrap());
-    let old = read_a.scan(col("k").eq("a")).await.unwrap().splits.remove(0).file;
-    read_c.scan(col("id").eq(7)).await.unwrap();
+    let read = async || {
+        let mut transaction = t.table.transaction().await.unwrap();
+        let file = transaction.scan(col("k").eq("a")).await.unwrap().splits.remove(0).file;
+        (transaction, file)
+    };
+    let ((early, old), (late, _), (mut remover, _)) = (read().await, read().await, read().await);
     let moved = json!({"path": "compacted.parquet", "partitionValues": {"k": "a"}, "size": 1, "modificationTime": 0, "dataChange": false});
     t.put_commit(
         2,
         &[json!({"remove": {"path": old.path, "dataChange": false}}), json!({"add": moved})],
     );
-    assert_fails(read_a.commit().await, ErrorKind::Conflict, &["version 2"]);
-    assert_eq!(read_c.commit().await.unwrap().version, 3);
+    remover.remove_file(old);
+    assert_fails(remover.commit().await, ErrorKind::Conflict, &["version 2"]);
+    assert_eq!(early.commit().await.unwrap().version, 3);
+    t.put_commit(4, &[json!({"remove": {"path": "compacted.parquet", "dataChange": true}})]);
+    assert_fails(late.commit().await, ErrorKind::Conflict, &["version 4"]);
 }
 
 #[tokio::test]

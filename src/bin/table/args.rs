@@ -60,7 +60,7 @@ pub enum Command {
     #[command(after_help = "Examples:
   table write orders orders.csv --partition-by day --sort-by id
   table write orders 'more/*.parquet' --mode append --merge-schema
-  table write orders today.csv --mode overwrite --option partitionOverwriteMode=dynamic
+    table write orders today.csv --replace-where \"day = '2027-01-02'\"
   produce | table write events - --from json --mode append --txn loader:42")]
     Write(WriteArgs),
 
@@ -71,10 +71,32 @@ pub enum Command {
     Read(ReadArgs),
 
     /// Update the rows whose key is in the files, and insert the others
-    #[command(after_help = "Example:\n  table merge orders changes.csv --on id")]
+    #[command(after_help = "Examples:
+  table merge orders changes.csv --on id
+  table merge orders events.json --on id --sequence-by ts --delete-when \"op = 'D'\"
+  table merge customers today.csv --on id --sequence-by changed_at --scd2")]
     Merge(MergeArgs),
 
-    /// Run SELECT, EXPLAIN, CREATE TABLE and INSERT on tables named delta.`path`
+    /// Give new values to the rows that meet a condition
+    #[command(after_help = "Example:
+  table update orders --set 'total = total * 2' --set \"address.city = 'Oslo'\" --where 'id = 7'")]
+    Update(UpdateArgs),
+
+    /// Delete the rows that meet a condition
+    #[command(after_help = "Examples:
+  table delete orders --where \"day < '2026-01-01'\" --dry-run
+  table delete orders --where 'id IN (SELECT id FROM delta.`refunds`)'")]
+    Delete(DeleteArgs),
+
+    /// Print the rows that commits inserted, updated and deleted, oldest first
+    #[command(after_help = "The table needs the property delta.enableChangeDataFeed=true.
+
+Examples:
+  table changes orders --from-version 3 --to-version 5
+  table changes orders --from-timestamp 2027-01-02 --follow --format json")]
+    Changes(ChangesArgs),
+
+    /// Run SELECT, CREATE TABLE, INSERT, UPDATE, DELETE and MERGE on tables named delta.`path`
     #[command(after_help = "Examples:
   table sql 'SELECT count(*) FROM delta.`orders` VERSION AS OF 0'
   table sql 'CREATE TABLE delta.`events` (id BIGINT NOT NULL, day DATE) PARTITIONED BY (day)'
@@ -149,9 +171,17 @@ pub struct WriteArgs {
     #[command(flatten)]
     pub input: InputArgs,
 
-    /// If the table exists: error, append, overwrite or ignore
-    #[arg(long, default_value = "error")]
-    pub mode: SaveMode,
+    /// If the table exists: error, append, overwrite or ignore [default: error]
+    #[arg(long)]
+    pub mode: Option<SaveMode>,
+
+    /// Overwrite only the rows that meet this condition, which the new rows must meet too
+    #[arg(long, value_name = "SQL", allow_hyphen_values = true)]
+    pub replace_where: Option<String>,
+
+    /// With --replace-where, count the rows and commit nothing
+    #[arg(long, requires = "replace_where")]
+    pub dry_run: bool,
 
     /// The partition columns of a new table
     #[arg(long, value_name = "COLUMNS")]
@@ -182,6 +212,87 @@ pub struct MergeArgs {
     /// The key columns
     #[arg(long, value_name = "COLUMNS")]
     pub on: Names,
+
+    /// Apply each key's latest change by this column, unless the stored row is newer
+    #[arg(long, value_name = "COLUMN")]
+    pub sequence_by: Option<String>,
+
+    /// Delete the keys of the rows that meet this condition
+    #[arg(long, value_name = "SQL", allow_hyphen_values = true)]
+    pub delete_when: Option<String>,
+
+    /// Keep every version of each key, with the columns valid_from and valid_to
+    #[arg(long)]
+    pub scd2: bool,
+
+    /// Add the files' new columns to the table, and let them lack others
+    #[arg(long)]
+    pub merge_schema: bool,
+
+    /// Columns of the files that are not for the table
+    #[arg(long, value_name = "COLUMNS")]
+    pub ignore_columns: Option<Names>,
+
+    /// Count the rows and commit nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Args)]
+pub struct DeleteArgs {
+    /// The table's path
+    pub table: String,
+
+    /// A SQL condition on the rows; `true` for all of them
+    #[arg(long = "where", value_name = "SQL", allow_hyphen_values = true)]
+    pub condition: String,
+
+    /// Count the rows and commit nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Args)]
+pub struct UpdateArgs {
+    /// A column or struct field, and its new value
+    #[arg(long, required = true, value_name = "COLUMN = SQL")]
+    pub set: Vec<String>,
+
+    #[command(flatten)]
+    pub rows: DeleteArgs,
+}
+
+#[derive(Args)]
+pub struct ChangesArgs {
+    /// The table's path
+    pub table: String,
+
+    /// The first version
+    #[arg(long, value_name = "N", required_unless_present_any = ["from_timestamp", "follow"])]
+    from_version: Option<u64>,
+
+    /// Start with the first commit at or after this time (UTC)
+    #[arg(long, value_name = "TIME", value_parser = lakebed::parse_timestamp, conflicts_with = "from_version")]
+    from_timestamp: Option<DateTime<Utc>>,
+
+    /// The last version [default: the latest]
+    #[arg(long, value_name = "N")]
+    to_version: Option<u64>,
+
+    /// End with the last commit at or before this time (UTC)
+    #[arg(long, value_name = "TIME", value_parser = lakebed::parse_timestamp, conflicts_with = "to_version")]
+    to_timestamp: Option<DateTime<Utc>>,
+
+    /// Keep printing new commits' rows until interrupted; with no start, only those
+    #[arg(long, conflicts_with_all = ["to_version", "to_timestamp"])]
+    pub follow: bool,
+}
+
+impl ChangesArgs {
+    pub fn range(&self) -> (AsOf, AsOf) {
+        let as_of = |version, timestamp| AsOfArgs { version, timestamp }.get();
+        (as_of(self.from_version, self.from_timestamp), as_of(self.to_version, self.to_timestamp))
+    }
 }
 
 #[derive(Args)]

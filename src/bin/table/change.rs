@@ -1,8 +1,8 @@
-//! `table write` and `table merge`.
+//! The commands that commit: `write`, `merge`, `update` and `delete`.
 
-use lakebed::{FileReader, Result, Schema, Source, Table, Write};
+use lakebed::{ChangeReport, FileReader, Merge, Result, SaveMode, Schema, Source, Table, Write};
 
-use crate::args::{InputArgs, MergeArgs, WriteArgs};
+use crate::args::{DeleteArgs, InputArgs, MergeArgs, UpdateArgs, WriteArgs};
 use crate::output::Output;
 use crate::progress::Progress;
 
@@ -40,7 +40,11 @@ pub async fn write(table: Table, mut args: WriteArgs, out: &mut Output) -> Resul
     };
 
     let txn = args.input.txn.take();
-    let mut write = table.write(load(args.input, table_schema, &progress).await?).mode(args.mode);
+    let mut write = table.write(load(args.input, table_schema, &progress).await?);
+    let implied = args.replace_where.as_ref().map(|_| SaveMode::Overwrite);
+    write = write.mode(args.mode.or(implied).unwrap_or_default()).dry_run(args.dry_run);
+    write =
+        args.replace_where.iter().fold(write, |write, condition| write.replace_where(condition));
     write = write.merge_schema(args.merge_schema).overwrite_schema(args.overwrite_schema);
     write = args.partition_by.into_iter().fold(write, |write, names| write.partition_by(names.0));
     write = args.sort_by.into_iter().fold(write, |write, names| write.sort_by(names.0));
@@ -59,15 +63,35 @@ pub async fn write(table: Table, mut args: WriteArgs, out: &mut Output) -> Resul
 pub async fn merge(table: Table, mut args: MergeArgs, out: &mut Output) -> Result<()> {
     let progress = Progress::start("Merging");
     let (schema, txn) = (table.snapshot().await?.schema().clone(), args.input.txn.take());
-    let merge = table
-        .merge(load(args.input, Some(schema), &progress).await?)
-        .on(args.on.0)
-        .update_all()
-        .insert_all();
-    let report = txn
-        .into_iter()
-        .fold(merge, |merge, (app, version)| merge.app_transaction(app, version))
-        .await?;
+    let mut merge = table.merge(load(args.input, Some(schema), &progress).await?).on(args.on.0);
+    merge = merge.update_all().insert_all().merge_schema(args.merge_schema).dry_run(args.dry_run);
+    merge =
+        args.ignore_columns.into_iter().fold(merge, |merge, names| merge.ignore_columns(names.0));
+    merge = args.sequence_by.into_iter().fold(merge, Merge::sequence_by);
+    merge = args.delete_when.iter().fold(merge, |merge, condition| merge.delete_when(condition));
+    merge = if args.scd2 { merge.scd2() } else { merge };
+    merge =
+        txn.into_iter().fold(merge, |merge, (app, version)| merge.app_transaction(app, version));
+    report(merge, progress, out).await
+}
+
+pub async fn update(table: Table, args: UpdateArgs, out: &mut Output) -> Result<()> {
+    let update = table.update(args.rows.condition).dry_run(args.rows.dry_run);
+    let update = args.set.into_iter().fold(update, |update, assignment| update.set(assignment));
+    report(update, Progress::start("Updating"), out).await
+}
+
+pub async fn delete(table: Table, args: DeleteArgs, out: &mut Output) -> Result<()> {
+    let delete = table.delete(args.condition).dry_run(args.dry_run);
+    report(delete, Progress::start("Deleting"), out).await
+}
+
+async fn report(
+    change: impl IntoFuture<Output = Result<ChangeReport>>,
+    progress: Progress,
+    out: &mut Output,
+) -> Result<()> {
+    let report = change.await?;
     drop(progress);
     out.print(report.to_batch().into()).await
 }

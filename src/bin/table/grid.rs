@@ -58,7 +58,8 @@ impl<W: Write> Grid<W> {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<()> {
+    /// Prints the rows so far, or if there never were any, the header.
+    pub fn flush(&mut self) -> Result<()> {
         if self.has_printed && self.rows.is_empty() { Ok(()) } else { self.print(self.rows.len()) }
     }
 

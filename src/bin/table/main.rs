@@ -70,6 +70,9 @@ async fn run(cli: Cli) -> Result<()> {
     match cli.command {
         Command::Write(args) => change::write(table(&args.input.table)?, args, out).await,
         Command::Merge(args) => change::merge(table(&args.input.table)?, args, out).await,
+        Command::Update(args) => change::update(table(&args.rows.table)?, args, out).await,
+        Command::Delete(args) => change::delete(table(&args.table)?, args, out).await,
+        Command::Changes(args) => query::changes(table(&args.table)?, args, out).await,
         Command::Read(args) => query::read(table(&args.scan.table)?, args, out).await,
         Command::Sql(args) => query::sql(options.clone(), args, out).await,
         Command::Describe { table: location, as_of } => {

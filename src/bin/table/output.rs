@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use futures::TryStreamExt;
 use lakebed::arrow::array::RecordBatch;
+use lakebed::arrow::datatypes::SchemaRef;
 use lakebed::{BatchWriter, Batches, Error, ErrorKind, FileFormat, Result};
 use tempfile::NamedTempFile;
 
@@ -80,6 +81,32 @@ impl Output {
         matches!(self.format, Some(FileFormat::Parquet | FileFormat::Arrow))
     }
 
+    /// Prints a stream that does not end, each batch as it comes.
+    pub async fn follow(&mut self, mut batches: Batches) -> Result<()> {
+        if self.pending.is_some() || self.format == Some(FileFormat::Parquet) {
+            return Err(Error::new(
+                ErrorKind::InvalidInput,
+                "--follow never finishes a file; redirect standard output, in any format but parquet",
+            ));
+        }
+        let mut printer = self.printer(batches.schema())?;
+        while let Some(batch) = batches.try_next().await? {
+            printer.write(&batch)?;
+            match &mut printer {
+                Printer::File(writer) => writer.flush()?,
+                Printer::Grid(grid) => grid.flush()?,
+            }
+        }
+        Ok(())
+    }
+
+    fn printer(&mut self, schema: SchemaRef) -> Result<Printer<impl Write>> {
+        Ok(match self.format {
+            Some(format) => Printer::File(BatchWriter::new(&mut self.writer, format, &schema)?),
+            None => Printer::Grid(Grid::new(&mut self.writer, schema)),
+        })
+    }
+
     pub async fn print(&mut self, mut batches: Batches) -> Result<()> {
         let mut progress = Some(Progress::start("Reading"));
         let count = progress.as_ref().map(|progress| progress.counter(None));
@@ -87,22 +114,15 @@ impl Output {
         let mut next = batches.try_next().await?;
         // Rows on the terminal are their own sign of progress.
         progress.take_if(|_| self.is_terminal);
-        let schema = batches.schema();
-        let mut printer = match self.format {
-            Some(format) => Printer::File(BatchWriter::new(&mut self.writer, format, &schema)?),
-            None => Printer::Grid(Grid::new(&mut self.writer, schema)),
-        };
+        let mut printer = self.printer(batches.schema())?;
         while let Some(batch) = next {
             count.iter().for_each(|count| count(batch.num_rows()));
-            match &mut printer {
-                Printer::File(writer) => writer.write(&batch)?,
-                Printer::Grid(grid) => grid.write(&batch)?,
-            }
+            printer.write(&batch)?;
             next = batches.try_next().await?;
         }
         match printer {
             Printer::File(writer) => writer.finish(),
-            Printer::Grid(grid) => grid.finish(),
+            Printer::Grid(mut grid) => grid.flush(),
         }
     }
 
@@ -124,4 +144,13 @@ impl Output {
 enum Printer<W: Write> {
     File(BatchWriter<W>),
     Grid(Grid<W>),
+}
+
+impl<W: Write> Printer<W> {
+    fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        match self {
+            Self::File(writer) => writer.write(batch),
+            Self::Grid(grid) => grid.write(batch),
+        }
+    }
 }

@@ -1,14 +1,16 @@
-//! `table read` and `table sql`.
+//! `table read`, `table changes` and `table sql`.
 
 use std::io::{IsTerminal, Write};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use lakebed::{Error, ErrorKind, Options, Read, Result, Session, Statement, Table};
 
-use crate::args::{ReadArgs, ScanArgs, SqlArgs};
+use crate::args::{ChangesArgs, ReadArgs, ScanArgs, SqlArgs};
 use crate::is_closed_pipe;
 use crate::output::Output;
 use crate::progress::Progress;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 pub fn scan(table: Table, args: ScanArgs) -> Read {
     args.condition.into_iter().fold(table.read().as_of(args.as_of.get()), Read::filter)
@@ -19,6 +21,15 @@ pub async fn read(table: Table, args: ReadArgs, out: &mut Output) -> Result<()> 
     read = args.columns.into_iter().fold(read, |read, names| read.select(names.0));
     read = args.limit.into_iter().fold(read, Read::limit);
     out.print(read.stream().await?).await
+}
+
+pub async fn changes(table: Table, args: ChangesArgs, out: &mut Output) -> Result<()> {
+    let (from, to) = args.range();
+    let changes = table.changes(from).to(to);
+    match args.follow {
+        true => out.follow(changes.follow(POLL_INTERVAL).stream().await?).await,
+        false => out.print(changes.stream().await?).await,
+    }
 }
 
 fn script(args: &SqlArgs) -> Result<String> {

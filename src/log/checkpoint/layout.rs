@@ -9,6 +9,7 @@ use arrow::json::ReaderBuilder;
 use crate::error::Result;
 use crate::format::action::{Action, DataFile};
 use crate::format::definition::Definition;
+use crate::format::features::DELETION_VECTORS;
 use crate::format::partition;
 use crate::format::schema::{DataType, Field, Schema};
 use crate::format::stats::NullCounts;
@@ -160,6 +161,11 @@ fn parsed_stats(files: &[Arc<DataFile>], definition: &Definition) -> Result<Arra
     );
     let mut tree = Tree::<ArrayRef>::new();
     tree.insert(NUM_RECORDS, &[], Arc::new(stats.num_records));
+    if definition.protocol.lists_for_readers(DELETION_VECTORS) {
+        let tight: BooleanArray =
+            files.iter().map(|file| Some(!stats_json::has_wide_bounds(file))).collect();
+        tree.insert(stats_json::TIGHT_BOUNDS, &[], Arc::new(tight));
+    }
     for (leaf, column) in leaves.iter().zip(stats.columns) {
         let arrays =
             [column.min, column.max, Arc::new(column.null_count), Arc::new(column.nan_count)];

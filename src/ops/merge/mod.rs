@@ -1,234 +1,229 @@
-//! Upsert: update the rows whose key is in the source, and insert the rest of the source.
+//! MERGE: joins a source with the table, and changes rows by whether they match.
 
-mod matching;
+mod columns;
+mod events;
+mod finder;
+mod keys;
+mod scd2;
 mod source_rows;
+pub(crate) mod when;
 
 use std::future::IntoFuture;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use futures::future::BoxFuture;
 
-use self::matching::Matcher;
-use self::source_rows::SourceRows;
+use self::events::Events;
+use self::finder::MergeFinder;
+use self::when::{Case, MergeClause, When, WhenThen};
+use super::change::clause::{Action, Values};
+use super::change::scope::Names;
+use super::change::statement::{self, ChangeReport, Commit};
 use super::input::Input;
-use super::row_changes::RowChanges;
-use super::{json_list, names};
-use crate::commit::run::{self, Outcome, Statement};
-use crate::commit::staged::{AppVersion, Staged};
+use super::names;
+use crate::engine::fragment::Sql;
 use crate::error::{Error, Result};
-use crate::format::Version;
-use crate::format::features::Change;
-use crate::log::snapshot::Snapshot;
-use crate::log::{Log, no_table};
-use crate::write::Written;
+use crate::format::schema::same_name;
+use crate::log::Log;
 use crate::write::source::Source;
 
-/// What a merge did.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct MergeReport {
-    /// The version that it committed, or else the version that it found.
-    pub version: Version,
-    /// False if no row changed, or its application transaction was already committed.
-    pub committed: bool,
-    /// Rows in the source.
-    pub source_rows: u64,
-    /// Rows of the table that took a source row's values.
-    pub rows_updated: u64,
-    /// Source rows that were added.
-    pub rows_inserted: u64,
-    /// Unchanged rows that were rewritten, because they shared a file with an updated one.
-    pub rows_copied: u64,
-    /// Files written.
-    pub files_added: u64,
-    /// Files replaced.
-    pub files_removed: u64,
-}
+pub(super) const MERGE: &str = "MERGE";
 
-/// Merges rows into a table by key, in one commit. Made by [`Table::merge`](crate::Table::merge).
+/// Merges rows into a table, in one commit. Made by [`Table::merge`](crate::Table::merge).
 ///
-/// The source must have exactly the table's columns, and is held in memory. As in SQL, a NULL key
-/// matches nothing, and two source rows for one row of the table are an error.
+/// ```
+/// # use lakebed::{Result, Source, Table, When};
+/// # async fn merges(table: Table, [rows, counts, events]: [Source; 3]) -> Result<()> {
+/// // An upsert.
+/// table.merge(rows).on(["id"]).update_all().insert_all().await?;
+///
+/// // Any MERGE.
+/// table
+///     .merge(counts)
+///     .on_condition("target.id = source.id AND target.day >= '2027-01-01'")
+///     .when(When::matched().and("source.n = 0").delete())
+///     .when(When::matched().update("n = target.n + source.n"))
+///     .when(When::not_matched().insert_all())
+///     .await?;
+///
+/// // Change events, in any order.
+/// table.merge(events).on(["id"]).sequence_by("ts").delete_when("op = 'D'").await?;
+/// # Ok(()) }
+/// ```
+///
+/// The source is read once. Two source rows that would change one row of the table are an error.
 #[must_use = "a merge does nothing until it is awaited"]
 pub struct Merge {
     log: Arc<Log>,
-    input: Input,
+    source: Source,
+    request: Result<Request>,
+    commit: Commit,
+}
+
+/// A merge as its user asked for it.
+pub(crate) struct Request {
+    pub names: Names,
+    pub condition: Option<Sql>,
+    pub clauses: Vec<MergeClause>,
+    pub merge_schema: bool,
     keys: Vec<String>,
-    update: bool,
-    insert: bool,
-    app: Option<AppVersion>,
+    ignored: Vec<String>,
+    events: Option<Events>,
+}
+
+impl Request {
+    pub fn new(names: Names) -> Self {
+        let (condition, clauses, merge_schema, keys, ignored, events) = Default::default();
+        Self { names, condition, clauses, merge_schema, keys, ignored, events }
+    }
+
+    fn ignores(&self, column: &str) -> bool {
+        self.ignored.iter().any(|ignored| same_name(ignored, column))
+    }
+
+    /// Whether it only takes whole rows from the source, by key.
+    fn is_upsert(&self) -> bool {
+        let takes_all = |MergeClause { clause, .. }: &MergeClause| {
+            clause.condition.is_none() && matches!(clause.action.values(), Some(Values::All))
+        };
+        self.condition.is_none() && self.clauses.iter().all(takes_all)
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.keys.is_empty() && self.condition.is_none() {
+            return Err(Error::invalid("a merge needs the columns or the condition to match on"));
+        }
+        if self.events.is_some() && !(self.is_upsert() && self.clauses.len() != 1) {
+            return Err(Error::invalid(
+                "sequence_by, delete_when and scd2 match by key, and decide the clauses themselves",
+            ));
+        }
+        if self.events.is_none() && self.clauses.is_empty() {
+            return Err(Error::invalid(
+                "a merge needs a WHEN clause, such as update_all or insert_all",
+            ));
+        }
+        for case in Case::ALL {
+            let clauses = case.among(&self.clauses);
+            if clauses.iter().rev().skip(1).any(|clause| clause.condition.is_none()) {
+                return Err(Error::invalid(format!(
+                    "only the last WHEN {case} clause may lack a condition, as it takes every row"
+                )));
+            }
+            let is_allowed = |action: &Action| match (case, action) {
+                (Case::NotMatched, action) => matches!(action, Action::Insert(_)),
+                (Case::NotMatchedBySource, Action::Update(Values::All)) => false,
+                (_, action) => !matches!(action, Action::Insert(_)),
+            };
+            if let Some(clause) = clauses.iter().find(|clause| !is_allowed(&clause.action)) {
+                let all =
+                    if matches!(clause.action.values(), Some(Values::All)) { " *" } else { "" };
+                return Err(Error::invalid(format!(
+                    "WHEN {case} cannot {}{all}",
+                    clause.action.name()
+                )));
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Merge {
-    pub(crate) fn new(log: Arc<Log>, source: Source) -> Self {
-        Self {
-            input: Input::new(source, &log),
-            log,
-            keys: Vec::new(),
-            update: false,
-            insert: false,
-            app: None,
-        }
+    pub(crate) fn new(log: Arc<Log>, source: Source, request: Request) -> Self {
+        Self { log, source, request: Ok(request), commit: Commit::default() }
+    }
+
+    fn try_with(self, change: impl FnOnce(&mut Request) -> Result<()>) -> Self {
+        let request = self.request.and_then(|mut request| change(&mut request).map(|()| request));
+        Self { request, ..self }
+    }
+
+    fn with(self, change: impl FnOnce(&mut Request)) -> Self {
+        self.try_with(|request| {
+            change(request);
+            Ok(())
+        })
     }
 
     /// The columns that must be equal for a source row to match a row of the table.
     pub fn on(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { keys: names(columns), ..self }
+        self.with(|request| request.keys = names(columns))
+    }
+
+    /// A SQL condition on `source` and `target` that matching rows must meet, as well as any keys.
+    pub fn on_condition(self, condition: &str) -> Self {
+        self.try_with(|request| {
+            Sql::parse_expression(condition).map(|sql| request.condition = Some(sql))
+        })
+    }
+
+    /// The names of the table and the source in SQL, in place of `target` and `source`.
+    pub fn aliases(self, target: impl Into<String>, source: impl Into<String>) -> Self {
+        self.with(|request| {
+            (request.names.target, request.names.source) = (target.into(), source.into())
+        })
+    }
+
+    /// Adds a clause. A row goes to the first one of its kind whose condition it meets.
+    pub fn when(self, clause: WhenThen) -> Self {
+        self.try_with(|request| clause.0.map(|clause| request.clauses.push(clause)))
     }
 
     /// Gives each matched row of the table all the values of its source row.
     pub fn update_all(self) -> Self {
-        Self { update: true, ..self }
+        self.when(When::matched().update_all())
     }
 
     /// Adds each source row that matches none.
     pub fn insert_all(self) -> Self {
-        Self { insert: true, ..self }
+        self.when(When::not_matched().insert_all())
     }
 
-    /// Makes the merge do nothing if `app_id` has already committed `version` or a later one.
-    pub fn app_transaction(self, app_id: impl Into<String>, version: i64) -> Self {
-        Self { app: Some((app_id.into(), version)), ..self }
+    /// Adds the source's new columns and struct fields to the table, and lets it lack others.
+    pub fn merge_schema(self, on: bool) -> Self {
+        self.with(|request| request.merge_schema = on)
     }
 
-    async fn run(self) -> Result<MergeReport> {
-        if self.keys.is_empty() {
-            return Err(Error::invalid("a merge needs the columns to match on"));
-        }
-        if !self.update && !self.insert {
-            return Err(Error::invalid("a merge needs update_all, insert_all or both"));
-        }
-        let (log, app) = (self.log.clone(), self.app.clone());
-        let mut statement = MergeStatement {
-            merge: self,
-            rows: None,
-            written: Written::default(),
-            report: MergeReport::default(),
-        };
-        let outcome = run::run(&log, run::latest(&log).await?, app.as_ref(), &mut statement).await;
-        if Outcome::is_certainly_absent(&outcome) {
-            statement.written.discard(&log.storage).await;
-        }
-        let (Outcome { version, committed }, report) = (outcome?, statement.report);
-        let counts = if committed {
-            report
-        } else {
-            MergeReport { source_rows: report.source_rows, ..MergeReport::default() }
-        };
-        Ok(MergeReport { version, committed, ..counts })
+    /// Columns of the source that are not for the table. Conditions can still use them.
+    pub fn ignore_columns(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.with(|request| request.ignored = names(columns))
     }
+
+    /// Takes the source as change events, which this column puts in order. Only the latest of each
+    /// key counts, and only if it is not older than the stored row and changes something.
+    pub fn sequence_by(self, column: impl Into<String>) -> Self {
+        self.with(|request| request.events.get_or_insert_default().sequence = Some(column.into()))
+    }
+
+    /// Takes the source as change events, of which those that meet this SQL condition are deletes.
+    pub fn delete_when(self, condition: &str) -> Self {
+        self.try_with(|request| {
+            let condition = Some(Sql::parse_expression(condition)?);
+            request.events.get_or_insert_default().delete_when = condition;
+            Ok(())
+        })
+    }
+
+    /// Takes the source as change events, and keeps every version of each key. A version holds
+    /// from its `valid_from` until its `valid_to`, which is NULL for the current one.
+    pub fn scd2(self) -> Self {
+        self.with(|request| request.events.get_or_insert_default().keeps_history = true)
+    }
+
+    commit_settings!();
 }
 
 impl IntoFuture for Merge {
-    type Output = Result<MergeReport>;
+    type Output = Result<ChangeReport>;
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let log = self.log.clone();
-        Box::pin(async move { log.named(self.run().await) })
-    }
-}
-
-struct MergeStatement {
-    merge: Merge,
-    rows: Option<Arc<SourceRows>>,
-    /// The files and counts of the latest attempt.
-    written: Written,
-    report: MergeReport,
-}
-
-impl MergeStatement {
-    async fn source_rows(&mut self, snapshot: &Snapshot) -> Result<Arc<SourceRows>> {
-        if let Some(source) = self.merge.input.take_for(Some(snapshot)).await? {
-            self.rows = Some(Arc::new(
-                SourceRows::load(source, snapshot.definition(), &self.merge.keys).await?,
-            ));
-        }
-        self.rows.clone().filter(|rows| rows.schema == *snapshot.schema()).ok_or_else(|| {
-            Error::conflict(format!(
-                "its schema changed during the merge (it is now: {}); nothing was committed",
-                snapshot.schema()
-            ))
+        let Self { log, source, request, commit } = self;
+        Box::pin(async move {
+            let request =
+                log.named(request.and_then(|request| request.check().map(|()| request)))?;
+            statement::run(&log, &mut MergeFinder::new(request, Input::new(source, &log)), commit)
+                .await
         })
     }
-}
-
-#[async_trait]
-impl Statement for MergeStatement {
-    async fn stage(
-        &mut self,
-        snapshot: Option<Snapshot>,
-        _conflict: Option<&str>,
-    ) -> Result<Option<Staged>> {
-        let snapshot = snapshot.ok_or_else(no_table)?;
-        let (update, insert) = (self.merge.update, self.merge.insert);
-        std::mem::take(&mut self.written).discard(snapshot.storage()).await;
-        snapshot.definition().check_write(Change::Append)?;
-        let source = self.source_rows(&snapshot).await?;
-
-        let mut staged =
-            Staged::new(Some(snapshot.clone()), snapshot.definition().clone(), "MERGE");
-        let candidates = staged.read(&snapshot, source.key_predicate.clone()).await?.files();
-        self.merge.input.record_reads(&mut staged, &snapshot).await?;
-        let matcher = Matcher { snapshot: &snapshot, candidates: &candidates, source: &source };
-        let (updates, matched_rows) = match update {
-            true => matcher.pairs().await.map(|pairs| (pairs, Vec::new()))?,
-            false => (Vec::new(), matcher.source_rows().await?),
-        };
-        let updated_from = || updates.iter().map(|found| found.source_row);
-        let mut is_matched = vec![false; source.len()];
-        updated_from().chain(matched_rows).for_each(|row| is_matched[row] = true);
-
-        let mut changes = RowChanges::default();
-        for in_file in updates.chunk_by(|a, b| a.file == b.file) {
-            changes.removed.push((
-                candidates[in_file[0].file].clone(),
-                in_file.iter().map(|found| found.row).collect(),
-            ));
-        }
-        let added: Vec<usize> = updated_from()
-            .chain((0..source.len()).filter(|&row| insert && !is_matched[row]))
-            .collect();
-        self.report = MergeReport { source_rows: source.len() as u64, ..MergeReport::default() };
-        if added.is_empty() && self.merge.app.is_none() {
-            return Ok(None);
-        }
-        if !updates.is_empty() {
-            snapshot.definition().check_write(Change::RewriteRows)?;
-        }
-        changes.added = source.take(&added)?;
-        self.written = changes.apply(&snapshot, &mut staged).await?;
-
-        let report = &mut self.report;
-        report.rows_updated = updates.len() as u64;
-        report.rows_inserted = (added.len() - updates.len()) as u64;
-        report.rows_copied = self.written.rows - added.len() as u64;
-        (report.files_added, report.files_removed) =
-            (staged.adds.len() as u64, staged.removes.len() as u64);
-        describe(&mut staged, &self.merge, &source, report);
-        Ok(Some(staged))
-    }
-}
-
-/// Records the merge in the history, under the names that Spark uses.
-fn describe(staged: &mut Staged, merge: &Merge, source: &SourceRows, report: &MergeReport) {
-    let clause = |present: bool, action: &str| {
-        if present { format!(r#"[{{"actionType":"{action}"}}]"#) } else { "[]".into() }
-    };
-    let equalities: Vec<_> =
-        source.keys.iter().map(|key| format!("target.{key} = source.{key}")).collect();
-    staged.parameters = vec![
-        ("predicate", json_list(&[equalities.join(" AND ")])),
-        ("matchedPredicates", clause(merge.update, "update")),
-        ("notMatchedPredicates", clause(merge.insert, "insert")),
-    ];
-    staged.metrics = vec![
-        ("numSourceRows", report.source_rows),
-        ("numTargetRowsUpdated", report.rows_updated),
-        ("numTargetRowsInserted", report.rows_inserted),
-        ("numTargetRowsCopied", report.rows_copied),
-        ("numTargetFilesAdded", report.files_added),
-        ("numTargetFilesRemoved", report.files_removed),
-    ];
 }

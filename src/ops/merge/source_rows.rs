@@ -2,134 +2,115 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, RecordBatch};
-use arrow::compute::{BatchCoalescer, concat, interleave_record_batch, sort};
+use arrow::array::RecordBatch;
+use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
-use crate::engine::file_scan::engine_schema;
-use crate::error::{Error, Result};
-use crate::format::cast::brief;
-use crate::format::definition::Definition;
-use crate::format::evolution::{self, NewColumns};
-use crate::format::schema::{DataType, Schema};
-use crate::format::value::Value;
-use crate::scan::predicate::{Predicate, col};
-use crate::write::conform::{conform, in_layout};
-use crate::write::source::Source;
+use crate::engine::file_scan::{engine_schema, to_engine};
+use crate::engine::sort::copied_pieces;
+use crate::error::Result;
+use crate::format::cast::{Strings, describe_row};
+use crate::format::schema::Schema;
+use crate::ops::change::source_chunk::SourceChunk;
+use crate::ops::change::spool::{Held, Spool, compact, memory_share};
+use crate::storage::options::Options;
+use crate::storage::task;
+use crate::write::conform::{batch_bytes, match_columns};
 
-const BATCH_ROWS: usize = 8192;
-/// With more rows than this, files are pruned by the keys' range and not by each key.
-const MAX_LISTED_KEYS: usize = 100_000;
+/// What the join's hash table and the merge's own marks take for each row.
+const JOIN_BYTES_PER_ROW: usize = 64;
+
+pub(super) type Rows = BoxStream<'static, Result<RecordBatch>>;
+
+/// `batches`, converted without loss to `columns`, in the engine's layout.
+pub(super) fn converted(batches: Rows, columns: &Schema, strings: Strings) -> Rows {
+    let (layout, columns, mut rows_seen) =
+        (engine_schema(&columns.fields), Arc::new(columns.clone()), 0);
+    let convert = move |batch: RecordBatch| {
+        let (layout, columns, first_row) = (layout.clone(), columns.clone(), rows_seen);
+        rows_seen += batch.num_rows();
+        task::compute(move || {
+            let place = |row| {
+                format!("row {} of the source ({})", first_row + row + 1, describe_row(&batch, row))
+            };
+            let arrays = columns.fields.iter().zip(match_columns(&batch, &columns)?).map(
+                |(field, array)| {
+                    let absent = || Arc::new(arrow::array::NullArray::new(batch.num_rows())) as _;
+                    to_engine(&array.unwrap_or_else(absent), field, strings)
+                        .map_err(|fault| fault.located(place))
+                },
+            );
+            Ok(RecordBatch::try_new(layout, arrays.collect::<Result<_>>()?)?)
+        })
+    };
+    let filled = batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0));
+    filled.map_ok(convert).try_buffered(task::cores()).boxed()
+}
+
+/// `batches` in pieces that each own their memory, so that a few of them stay within the limit.
+pub(super) fn in_pieces(batches: Rows, options: &Options) -> Rows {
+    if options.memory_limit.is_none() {
+        return batches;
+    }
+    let piece_bytes = memory_share(options, 64);
+    let cut = move |batch: RecordBatch| {
+        let layout = batch.schema();
+        stream::iter(copied_pieces(batch, piece_bytes, layout).map(|piece| compact(&piece?)))
+    };
+    batches.map_ok(cut).try_flatten().boxed()
+}
 
 pub(super) struct SourceRows {
-    pub schema: Schema,
-    pub keys: Vec<String>,
-    /// Of the table's columns. All but the last have [`BATCH_ROWS`] rows.
-    pub batches: Vec<RecordBatch>,
-    /// True for every row of the table that may match.
-    pub key_predicate: Predicate,
+    pub columns: Arc<Schema>,
+    strings: Strings,
+    /// The batches of each chunk, after the number of rows before it. There is at least one chunk.
+    chunks: Vec<(u64, Vec<Held>)>,
+    /// Whether the rows are as the source gave them, so that their numbers mean something.
+    is_as_given: bool,
+    pub len: u64,
 }
 
 impl SourceRows {
-    pub async fn load(
-        source: Source,
-        definition: &Arc<Definition>,
-        keys: &[String],
+    /// Keeps `batches`, which are in the engine's layout of `columns`. A chunk has whole batches.
+    pub async fn keep(
+        mut batches: Rows,
+        (columns, strings): (Schema, Strings),
+        is_as_given: bool,
+        options: &Options,
     ) -> Result<Self> {
-        let schema = definition.schema.clone();
-        let keys = schema.require_all(keys).map_err(|error| error.context("cannot merge"))?;
-        let incoming = source.schema.clone()?;
-        // An empty list of batches has no schema to check.
-        if !incoming.fields.is_empty() {
-            check_same_fields(&schema, &incoming, "")?;
-            evolution::accept(&schema, &incoming, NewColumns::Refuse)?;
-        }
-
-        let layout = engine_schema(&schema.fields);
-        let mut coalescer = BatchCoalescer::new(layout.clone(), BATCH_ROWS);
-        let mut conformed = conform(source, definition.clone()).fuse();
-        while let Some(batch) = conformed.try_next().await? {
-            coalescer.push_batch(in_layout(&batch, &layout)?)?;
-        }
-        coalescer.finish_buffered_batch()?;
-        let batches: Vec<_> = std::iter::from_fn(|| coalescer.next_completed_batch()).collect();
-        let conditions =
-            keys.iter().map(|key| key_condition(&batches, key)).collect::<Result<_>>()?;
-        Ok(Self { schema, keys, batches, key_predicate: Predicate::And(conditions) })
-    }
-
-    pub fn len(&self) -> usize {
-        self.batches.iter().map(RecordBatch::num_rows).sum()
-    }
-
-    pub fn take(&self, rows: &[usize]) -> Result<Vec<RecordBatch>> {
-        let batches: Vec<_> = self.batches.iter().collect();
-        let take = |rows: &[usize]| {
-            let positions: Vec<_> =
-                rows.iter().map(|row| (row / BATCH_ROWS, row % BATCH_ROWS)).collect();
-            Ok(interleave_record_batch(&batches, &positions)?)
-        };
-        rows.chunks(BATCH_ROWS).map(take).collect()
-    }
-
-    pub fn describe_key(&self, row: usize) -> String {
-        let batch = &self.batches[row / BATCH_ROWS];
-        let part =
-            |key: &String| format!("{key} = {}", brief(key_column(batch, key), row % BATCH_ROWS));
-        self.keys.iter().map(part).collect::<Vec<_>>().join(", ")
-    }
-}
-
-pub(super) fn key_column<'a>(batch: &'a RecordBatch, key: &str) -> &'a ArrayRef {
-    batch.column_by_name(key).expect("a key is a column of the table")
-}
-
-/// An update takes every value from the source, so a field that it lacks would erase data.
-fn check_same_fields(table: &Schema, source: &Schema, prefix: &str) -> Result<()> {
-    if let Some(extra) = source.fields.iter().find(|field| table.field(&field.name).is_none()) {
-        return Err(Error::invalid(format!(
-            "the source has a column '{prefix}{}' that the table lacks (it has {}); drop it from the source",
-            extra.name,
-            table.names()
-        )));
-    }
-    for field in &table.fields {
-        let name = format!("{prefix}{}", field.name);
-        match (&field.data_type, source.field(&field.name).map(|found| &found.data_type)) {
-            (_, None) => {
-                return Err(Error::invalid(format!(
-                    "the source lacks the column '{name}'; a merge needs every column"
-                )));
+        let budget_bytes = memory_share(options, 8);
+        let (mut spool, mut chunks, mut chunk) =
+            (Spool::new(budget_bytes), Vec::new(), (0, Vec::new()));
+        let (mut len, mut chunk_bytes) = (0, 0);
+        while let Some(batch) = batches.try_next().await? {
+            let bytes = batch_bytes(&batch) + batch.num_rows() * JOIN_BYTES_PER_ROW;
+            if chunk_bytes > 0 && chunk_bytes + bytes > budget_bytes {
+                chunks.push(std::mem::replace(&mut chunk, (len, Vec::new())));
+                chunk_bytes = 0;
             }
-            (DataType::Struct(stored), Some(DataType::Struct(given))) => {
-                check_same_fields(stored, given, &format!("{name}."))?
-            }
-            _ => {}
+            chunk_bytes += bytes;
+            len += batch.num_rows() as u64;
+            chunk.1.push(spool.hold(batch)?);
         }
+        chunks.push(chunk);
+        Ok(Self { columns: Arc::new(columns), strings, chunks, is_as_given, len })
     }
-    Ok(())
-}
 
-fn key_condition(batches: &[RecordBatch], key: &str) -> Result<Predicate> {
-    let columns: Vec<&dyn Array> =
-        batches.iter().map(|batch| key_column(batch, key).as_ref()).collect();
-    let Some(first) = columns.first() else { return Ok(Predicate::Constant(false)) };
-    let anywhere = Predicate::Opaque(format!("{key} is in the source"));
-    if first.data_type().is_nested() {
-        return Ok(anywhere);
+    /// Loads one chunk at a time.
+    pub fn chunks(&self) -> impl Iterator<Item = Result<SourceChunk>> {
+        self.chunks.iter().map(|(first_row, batches)| {
+            let batches = batches.iter().map(Held::load).collect::<Result<_>>()?;
+            SourceChunk::new(
+                self.columns.clone(),
+                self.strings,
+                batches,
+                self.is_as_given.then_some(*first_row),
+            )
+        })
     }
-    // NULLs sort first, and match nothing.
-    let sorted = sort(&concat(&columns)?, None)?;
-    let rows = sorted.null_count()..sorted.len();
-    let value = |row| Value::at(&sorted, row).expect("the column is of a primitive type");
-    if rows.len() <= MAX_LISTED_KEYS {
-        let mut values: Vec<_> = rows.map(value).collect();
-        values.dedup();
-        return Ok(col(key).is_in(values));
+
+    /// For planning.
+    pub fn no_rows(&self) -> Result<SourceChunk> {
+        SourceChunk::new(self.columns.clone(), self.strings, Vec::new(), None)
     }
-    // NaN can sort to either end.
-    if first.data_type().is_floating() {
-        return Ok(anywhere);
-    }
-    Ok(col(key).gt_eq(value(rows.start)).and(col(key).lt_eq(value(rows.end - 1))))
 }

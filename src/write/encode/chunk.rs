@@ -24,7 +24,7 @@ pub(super) const PAGE_ROWS: usize = 8192;
 const MIN_SAVING_PERCENT: usize = 20;
 const COMPRESSION_SAMPLE_BYTES: usize = 16 << 10;
 
-pub(super) struct EncodedChunk {
+pub(crate) struct EncodedChunk {
     pub bytes: Bytes,
     pub close: ColumnCloseResult,
 }

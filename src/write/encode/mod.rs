@@ -5,6 +5,8 @@
 
 mod bit_pack;
 mod chunk;
+#[cfg(feature = "engine")]
+pub(crate) mod copy;
 mod delta;
 mod hybrid;
 mod numbers;
@@ -41,7 +43,7 @@ struct Column {
     leaves: std::ops::Range<usize>,
 }
 
-pub(super) struct RowGroupEncoder {
+pub(crate) struct RowGroupEncoder {
     schema: SchemaDescriptor,
     properties: WriterPropertiesPtr,
     columns: Vec<Column>,
@@ -49,12 +51,19 @@ pub(super) struct RowGroupEncoder {
     allow_delta: bool,
 }
 
+/// One data column of a row group.
+pub(crate) enum ColumnData {
+    Values(Vec<ArrayRef>),
+    #[cfg(feature = "engine")]
+    Copied(Vec<EncodedChunk>),
+}
+
 enum Leaf {
     Own(EncodedChunk),
     Library(ArrowColumnChunk),
 }
 
-pub(super) struct EncodedRowGroup {
+pub(crate) struct EncodedRowGroup {
     pub rows: u64,
     leaves: Vec<Leaf>,
 }
@@ -131,11 +140,27 @@ impl RowGroupEncoder {
                 .zip(batch.into_parts().1)
                 .for_each(|(arrays, array)| arrays.push(array));
         }
+        let values = |column: &Column| std::mem::take(&mut by_column[column.position]);
+        self.assemble(rows, self.columns.iter().map(values).map(ColumnData::Values).collect())
+    }
+
+    /// Makes a row group of `rows` rows from each data column in turn.
+    pub fn assemble(&self, rows: usize, columns: Vec<ColumnData>) -> Result<EncodedRowGroup> {
         let mut writers = self.library.create_column_writers(0)?.into_iter();
         let (mut leaves, mut scratch) = (Vec::with_capacity(self.schema.num_columns()), Vec::new());
-        for column in &self.columns {
-            // Taken, so that each column's memory is free once it is encoded.
-            let arrays: Vec<ArrayRef> = std::mem::take(&mut by_column[column.position]);
+        // Taken one by one, so that each column's memory is free once it is encoded.
+        for (column, data) in self.columns.iter().zip(columns) {
+            let is_library = matches!(column.method, Method::Library);
+            let mut writers: Vec<_> =
+                writers.by_ref().take(if is_library { column.leaves.len() } else { 0 }).collect();
+            let arrays = match data {
+                ColumnData::Values(arrays) => arrays,
+                #[cfg(feature = "engine")]
+                ColumnData::Copied(chunks) => {
+                    leaves.extend(chunks.into_iter().map(Leaf::Own));
+                    continue;
+                }
+            };
             let chunk = || Chunk::new(self.schema.column(column.leaves.start), &arrays);
             match column.method {
                 Method::Numbers => leaves.push(Leaf::Own(numbers::encode(
@@ -146,7 +171,6 @@ impl RowGroupEncoder {
                 )?)),
                 Method::Strings => leaves.push(Leaf::Own(strings::encode(chunk(), &arrays)?)),
                 Method::Library => {
-                    let mut writers: Vec<_> = writers.by_ref().take(column.leaves.len()).collect();
                     for array in &arrays {
                         let array = cast(array, column.field.data_type())?;
                         for (writer, leaf) in

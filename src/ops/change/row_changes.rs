@@ -1,0 +1,198 @@
+//! What a statement has decided: rows to delete, to update and to insert.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{BooleanArray, RecordBatch, make_comparator};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{SortOptions, cast, filter_record_batch};
+
+use super::patch::Patch;
+use super::spool::{Held, Spool, memory_share};
+use crate::error::Result;
+use crate::format::action::DataFile;
+use crate::format::definition::Definition;
+use crate::format::deletion_vector::Positions;
+use crate::format::features::{CHANGE_DATA_FEED, DELETION_VECTORS};
+use crate::format::partition;
+use crate::storage::Storage;
+
+/// A stored row. Lists of them are given in ascending order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct RowId {
+    /// As [`RowChanges::enlist`] numbered it.
+    pub file: usize,
+    pub position: u64,
+}
+
+/// Each file's number, with the positions of its rows.
+pub(crate) fn by_file(rows: &[RowId]) -> impl Iterator<Item = (usize, Positions)> {
+    let positions = |rows: &[RowId]| rows.iter().map(|row| row.position).collect();
+    rows.chunk_by(|a, b| a.file == b.file).map(move |rows| (rows[0].file, positions(rows)))
+}
+
+pub(super) struct FileChanges {
+    pub file: Arc<DataFile>,
+    /// Every row is deleted, and none has been read.
+    pub is_dropped: bool,
+    pub deleted: Positions,
+    /// Updated where they are, by rewriting the file.
+    pub patched: Positions,
+    /// Updated by leaving this file for a new one.
+    pub moved: Positions,
+    /// The new values of patched rows, and of moved ones.
+    pub patches: Vec<Patch>,
+    /// Moved rows whose new values are among the added rows, so that the old are never read.
+    pub replaced: Positions,
+    claimed: Positions,
+}
+
+impl FileChanges {
+    /// The rows that the file loses.
+    pub fn leaving(&self) -> Positions {
+        &self.deleted | &self.moved | &self.replaced
+    }
+
+    pub fn updated(&self) -> u64 {
+        self.patched.len() + self.moved.len() + self.replaced.len()
+    }
+}
+
+pub(crate) struct RowChanges {
+    pub(super) storage: Arc<Storage>,
+    pub(super) definition: Arc<Definition>,
+    pub(super) files: Vec<FileChanges>,
+    /// Whole rows. Under a change feed, all of them are inserts.
+    pub(super) added: Vec<Held>,
+    pub(super) rows_inserted: u64,
+    numbers: HashMap<String, usize>,
+    spool: Spool,
+    uses_vectors: bool,
+    has_feed: bool,
+}
+
+impl RowChanges {
+    /// `definition` is the one that the table will have.
+    pub fn new(storage: &Arc<Storage>, definition: &Arc<Definition>) -> Self {
+        Self {
+            storage: storage.clone(),
+            definition: definition.clone(),
+            files: Vec::new(),
+            added: Vec::new(),
+            rows_inserted: 0,
+            numbers: HashMap::new(),
+            spool: Spool::new(memory_share(&storage.options, 16)),
+            uses_vectors: definition.uses(DELETION_VECTORS),
+            has_feed: definition.uses(CHANGE_DATA_FEED),
+        }
+    }
+
+    /// The number that stands for `file`.
+    pub fn enlist(&mut self, file: &Arc<DataFile>) -> usize {
+        *self.numbers.entry(file.path.clone()).or_insert_with(|| {
+            let [deleted, patched, moved, replaced, claimed] = Default::default();
+            let (file, is_dropped, patches) = (file.clone(), false, Vec::new());
+            self.files.push(FileChanges {
+                file,
+                is_dropped,
+                deleted,
+                patched,
+                moved,
+                patches,
+                replaced,
+                claimed,
+            });
+            self.files.len() - 1
+        })
+    }
+
+    pub fn file(&self, number: usize) -> &Arc<DataFile> {
+        &self.files[number].file
+    }
+
+    /// Notes that `rows` are about to change, and finds one that has changed before.
+    pub fn claim(&mut self, rows: &[RowId]) -> Option<usize> {
+        let mut first_repeat = None;
+        for (index, row) in rows.iter().enumerate() {
+            if !self.files[row.file].claimed.insert(row.position) {
+                first_repeat.get_or_insert(index);
+            }
+        }
+        first_repeat
+    }
+
+    pub fn drop_file(&mut self, file: &Arc<DataFile>) {
+        let number = self.enlist(file);
+        self.files[number].is_dropped = true;
+    }
+
+    pub fn delete(&mut self, rows: &[RowId]) {
+        by_file(rows).for_each(|(file, positions)| self.files[file].deleted |= positions);
+    }
+
+    pub fn insert(&mut self, rows: RecordBatch) -> Result<()> {
+        self.rows_inserted += rows.num_rows() as u64;
+        self.added.push(self.spool.hold(rows)?);
+        Ok(())
+    }
+
+    /// Gives `rows` the `values` for the table's `columns`, which are ascending positions.
+    pub fn update(
+        &mut self,
+        rows: &[RowId],
+        columns: &Arc<[usize]>,
+        values: RecordBatch,
+    ) -> Result<()> {
+        let needs_no_old_row =
+            columns.len() == self.definition.schema.fields.len() && !self.has_feed;
+        let mut start = 0;
+        for rows in rows.chunk_by(|a, b| a.file == b.file) {
+            let mut values = values.slice(start, rows.len());
+            start += rows.len();
+            let moves = self.moves(rows[0].file, columns, &values)?;
+            let positions = |chosen: &BooleanBuffer| {
+                chosen.set_indices().map(|row| rows[row].position).collect::<Vec<_>>()
+            };
+            let (file, mut to_patch) =
+                (&mut self.files[rows[0].file], BooleanBuffer::new_set(rows.len()));
+            file.patched.extend(positions(&!&moves));
+            if !needs_no_old_row {
+                file.moved.extend(positions(&moves));
+            } else if moves.count_set_bits() > 0 {
+                file.replaced.extend(positions(&moves));
+                to_patch = !&moves;
+                self.added.push(self.spool.hold(filter_record_batch(&values, &moves.into())?)?);
+                values = filter_record_batch(&values, &BooleanArray::from(to_patch.clone()))?;
+            }
+            if values.num_rows() > 0 {
+                file.patches.push(Patch::new(
+                    columns,
+                    positions(&to_patch),
+                    &values,
+                    &mut self.spool,
+                )?);
+            }
+        }
+        Ok(())
+    }
+
+    /// The rows that cannot stay in their file with these values.
+    fn moves(&self, file: usize, columns: &[usize], values: &RecordBatch) -> Result<BooleanBuffer> {
+        let rows = values.num_rows();
+        if self.uses_vectors {
+            return Ok(BooleanBuffer::new_set(rows));
+        }
+        let mut moves = BooleanBuffer::new_unset(rows);
+        for (&position, new) in columns.iter().zip(values.columns()) {
+            let field = &self.definition.schema.fields[position];
+            if self.definition.partition_index(&field.name).is_some() {
+                let (file, field) =
+                    (std::slice::from_ref(self.file(file)), std::slice::from_ref(field));
+                let old = cast(partition::values_of(file, field)?.column(0), new.data_type())?;
+                let compare = make_comparator(new, &old, SortOptions::default())?;
+                moves = &moves | &BooleanBuffer::collect_bool(rows, |row| compare(row, 0).is_ne());
+            }
+        }
+        Ok(moves)
+    }
+}

@@ -1,0 +1,149 @@
+//! The tables that the expressions of one attempt at a statement can name.
+
+use std::sync::Arc;
+
+use datafusion::logical_expr::LogicalPlan;
+
+use super::source_chunk::SourceChunk;
+use crate::engine::catalog::Catalog;
+use crate::engine::condition::Condition;
+use crate::engine::fragment::Sql;
+use crate::engine::planner::{Planner, Relation};
+use crate::engine::row_provider::RowProvider;
+use crate::engine::same;
+use crate::error::Result;
+use crate::format::definition::Definition;
+use crate::log::Log;
+use crate::log::file_rows::FileRows;
+use crate::log::snapshot::Snapshot;
+use crate::scan::predicate::Predicate;
+use crate::{commit::staged::Staged, engine::batches::Batches};
+
+const TARGET: &str = "__lakebed_target";
+const SOURCE: &str = "__lakebed_source";
+
+/// What a statement's SQL calls its tables.
+#[derive(Clone)]
+pub(crate) struct Names {
+    pub target: String,
+    pub source: String,
+    /// The statement's WITH clause, or nothing.
+    pub with: Sql,
+    /// For the tables of subqueries.
+    pub catalog: Catalog,
+}
+
+impl Names {
+    pub fn new(log: &Log) -> Self {
+        Self {
+            target: "target".into(),
+            source: "source".into(),
+            with: Sql::default(),
+            catalog: Catalog::new(log.storage.options.clone()),
+        }
+    }
+
+    pub fn of_target(&self, column: &str) -> Sql {
+        Sql::name(&self.target).dot(column)
+    }
+
+    pub fn of_source(&self, column: &str) -> Sql {
+        Sql::name(&self.source).dot(column)
+    }
+
+    /// For a FROM clause.
+    pub fn target_table(&self) -> Sql {
+        Sql::fill("? AS ?", [&Sql::name(TARGET), &Sql::name(&self.target)])
+    }
+
+    pub fn source_table(&self) -> Sql {
+        Sql::fill("? AS ?", [&Sql::name(SOURCE), &Sql::name(&self.source)])
+    }
+}
+
+pub(crate) struct Scope {
+    pub names: Names,
+    pub snapshot: Snapshot,
+    /// The target's columns, which may be more than the snapshot has.
+    pub definition: Arc<Definition>,
+    pub planner: Planner,
+}
+
+impl Scope {
+    pub fn new(names: &Names, snapshot: &Snapshot) -> Result<Self> {
+        let mut planner = Planner::new(&names.catalog, Some(snapshot))?;
+        planner.register(same::function())?;
+        let optimizer = &mut planner.state.config_mut().options_mut().optimizer;
+        // The source is in memory, so it is the side to build one hash table from. The target then
+        // streams past it in order.
+        optimizer.join_reordering = false;
+        optimizer.repartition_joins = false;
+        let definition = snapshot.definition().clone();
+        Ok(Self { names: names.clone(), snapshot: snapshot.clone(), definition, planner })
+    }
+
+    /// Plans `query`, in which the target has only the rows `target`.
+    pub async fn plan(
+        &mut self,
+        query: &Sql,
+        target: Vec<FileRows>,
+        source: Option<&SourceChunk>,
+    ) -> Result<LogicalPlan> {
+        let table = Arc::new(RowProvider::new(self.snapshot.storage(), &self.definition, target));
+        let mut local = vec![(TARGET, Relation { table, columns: self.definition.schema.clone() })];
+        local.extend(source.map(SourceChunk::relation).transpose()?.map(|rows| (SOURCE, rows)));
+        self.planner.plan(&Sql::fill("? ?", [&self.names.with, query]), &local, |_| {}).await
+    }
+
+    pub async fn run(
+        &mut self,
+        query: &Sql,
+        target: Vec<FileRows>,
+        source: Option<&SourceChunk>,
+    ) -> Result<Batches> {
+        let plan = self.plan(query, target, source).await?;
+        Batches::execute(&self.planner.state, &plan).await
+    }
+
+    /// Whether `rows`, which is what follows FROM, gives any.
+    pub async fn any(
+        &mut self,
+        rows: &Sql,
+        target: Vec<FileRows>,
+        source: Option<&SourceChunk>,
+    ) -> Result<bool> {
+        let found = self.run(&Sql::fill("SELECT 1 FROM ? LIMIT 1", [rows]), target, source).await?;
+        Ok(found.collect().await?.iter().any(|batch| batch.num_rows() > 0))
+    }
+
+    /// A condition on the target, and on the source if one is given.
+    pub async fn condition(
+        &mut self,
+        sql: &Sql,
+        source: Option<&SourceChunk>,
+    ) -> Result<Condition> {
+        let source_table = source.map(|_| self.names.source_table());
+        let tables =
+            Sql::join([self.names.target_table()].into_iter().chain(source_table), "CROSS JOIN");
+        let query = Sql::fill("SELECT 1 FROM ? WHERE (?)", [&tables, sql]);
+        let plan = self.plan(&query, Vec::new(), source).await?;
+        Condition::of(plan, RowProvider::columns(&self.definition), &self.planner.state)
+    }
+
+    pub fn predicate(&self, condition: &Condition) -> Result<Predicate> {
+        condition.predicate(self.snapshot.definition(), &self.planner.state)
+    }
+
+    /// Whether a subquery so far has read the target, so that any row of it may matter.
+    pub fn reads_whole_target(&self) -> bool {
+        let target = self.snapshot.storage().identity();
+        self.planner.latest.iter().any(|read| read.storage().identity() == target)
+    }
+
+    pub async fn record_subquery_reads(&self, staged: &mut Staged) -> Result<()> {
+        if self.reads_whole_target() {
+            staged.read(&self.snapshot, Predicate::Constant(true)).await?;
+        }
+        Ok(())
+    }
+}

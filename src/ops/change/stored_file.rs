@@ -1,0 +1,131 @@
+//! Reads the rows of a file that a statement changes, a bounded piece at a time.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::Int64Type;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use parquet::file::metadata::ParquetMetaData;
+
+use super::patch::Overlay;
+use super::row_changes::FileChanges;
+use crate::engine::file_reader::DataFileReader;
+use crate::engine::file_scan::{FileScan, ROW_INDEX};
+use crate::engine::row_selection::{row_groups, within};
+use crate::error::Result;
+use crate::format::definition::Definition;
+use crate::format::deletion_vector::Positions;
+use crate::log::file_rows::FileRows;
+use crate::storage::{Storage, task};
+use crate::write::ROW_GROUP_ROWS;
+use crate::write::encode::copy::decoded_bytes;
+
+/// Of decoded values, for each core.
+const MAX_PIECE_BYTES: usize = 64 << 20;
+
+pub(super) struct StoredFile {
+    pub storage: Arc<Storage>,
+    pub definition: Arc<Definition>,
+    pub changes: FileChanges,
+}
+
+/// Some columns of some rows, with the patches that lie over them.
+pub(super) struct Piece {
+    pub batches: Vec<RecordBatch>,
+    pub overlay: Overlay,
+}
+
+/// Rows before and after their update.
+pub(super) struct Images {
+    pub old: RecordBatch,
+    pub new: RecordBatch,
+}
+
+impl StoredFile {
+    pub fn reader(&self) -> Result<DataFileReader> {
+        DataFileReader::of(&self.storage, &self.changes.file)
+    }
+
+    pub fn piece_bytes(&self) -> usize {
+        let limit = self.storage.options.memory_limit;
+        limit.map_or(MAX_PIECE_BYTES, |limit| MAX_PIECE_BYTES.min(limit / 8 / task::cores()).max(1))
+    }
+
+    /// Cuts the `rows` of a row group into ranges that can be decoded whole.
+    pub fn pieces(
+        &self,
+        footer: &ParquetMetaData,
+        group: usize,
+        rows: Range<u64>,
+    ) -> Vec<Range<u64>> {
+        let bytes = decoded_bytes(footer.row_group(group).columns());
+        let count = (rows.end - rows.start) as usize;
+        let pieces = bytes.div_ceil(self.piece_bytes()).max(count.div_ceil(ROW_GROUP_ROWS));
+        let step = count.div_ceil(pieces.max(1)).max(1);
+        rows.clone().step_by(step).map(|start| start..rows.end.min(start + step as u64)).collect()
+    }
+
+    /// The table's `columns`, by position, of the rows at `positions`.
+    pub async fn read(&self, columns: &[usize], positions: Positions) -> Result<Piece> {
+        let names =
+            columns.iter().map(|&column| self.definition.schema.fields[column].name.as_str());
+        let rows = vec![FileRows::only(self.changes.file.clone(), positions)];
+        let scan = FileScan::new(
+            &self.storage,
+            &self.definition,
+            rows,
+            names.chain([ROW_INDEX]).collect(),
+        );
+        let mut batches: Vec<_> = scan.in_order().await?.try_collect().await?;
+        batches.retain(|batch| batch.num_rows() > 0);
+        let positions: Vec<_> =
+            batches.iter_mut().map(|batch| batch.remove_column(columns.len())).collect();
+        let positions: Vec<_> =
+            positions.iter().map(|rows| &rows.as_primitive::<Int64Type>().values()[..]).collect();
+        Ok(Piece { overlay: Overlay::new(&self.changes.patches, &positions)?, batches })
+    }
+
+    async fn images_of(&self, positions: Positions) -> Result<Vec<Images>> {
+        let columns: Vec<_> = (0..self.definition.schema.fields.len()).collect();
+        let Piece { batches, overlay } = self.read(&columns, positions).await?;
+        let patch = |(batch, old): (usize, RecordBatch)| {
+            let new = old.columns().iter().enumerate().map(|(column, values)| {
+                Ok(overlay.apply(batch, column, values)?.unwrap_or_else(|| values.clone()))
+            });
+            Ok(Images {
+                new: RecordBatch::try_new(old.schema(), new.collect::<Result<_>>()?)?,
+                old,
+            })
+        };
+        batches.into_iter().enumerate().map(patch).collect()
+    }
+}
+
+/// The whole rows that `choose` picks in each file, in order.
+pub(super) fn images(
+    files: &[Arc<StoredFile>],
+    choose: fn(&FileChanges) -> Positions,
+) -> BoxStream<'static, Result<Images>> {
+    let pieces_of = move |file: Arc<StoredFile>| async move {
+        let (chosen, mut pieces) = (choose(&file.changes), Vec::new());
+        if !chosen.is_empty() {
+            let footer = file.reader()?.footer().await?;
+            for (group, rows) in row_groups(&footer).enumerate() {
+                let ranges = file.pieces(&footer, group, rows).into_iter();
+                pieces.extend(ranges.map(|range| within(&chosen, range).collect::<Positions>()));
+            }
+        }
+        pieces.retain(|positions| !positions.is_empty());
+        Result::<_>::Ok(
+            stream::iter(pieces).map(move |positions| Result::<_>::Ok((file.clone(), positions))),
+        )
+    };
+    let read = |(file, positions): (Arc<StoredFile>, Positions)| {
+        task::spawn(async move { file.images_of(positions).await })
+    };
+    let pieces = stream::iter(files.to_vec()).then(pieces_of).try_flatten();
+    let read = pieces.map_ok(read).try_buffered(task::cores());
+    read.map_ok(|images| stream::iter(images).map(Ok)).try_flatten().boxed()
+}

@@ -1,0 +1,100 @@
+//! Which of a merge's source columns are for the table, and the schema that the table then has.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Request, scd2};
+use crate::error::{Error, Result};
+use crate::format::definition::Definition;
+use crate::format::evolution::{self, NewColumns};
+use crate::format::schema::{DataType, Field, Schema, same_name};
+use crate::ops::change::clause::Values;
+use crate::ops::change::values::without_alias;
+
+/// `source` with the table's spelling of each name that they share, as a query has only one.
+pub(super) fn spelled_as(mut source: Schema, table: &Schema) -> Schema {
+    fn respell(given: &mut DataType, stored: &DataType) {
+        match (given, stored) {
+            (DataType::Struct(given), DataType::Struct(stored)) => {
+                *given = spelled_as(std::mem::take(given), stored);
+            }
+            (DataType::Array { element: given, .. }, DataType::Array { element: stored, .. })
+            | (DataType::Map { value: given, .. }, DataType::Map { value: stored, .. }) => {
+                respell(given, stored);
+            }
+            _ => {}
+        }
+    }
+
+    for field in &mut source.fields {
+        if let Some(stored) = table.field(&field.name) {
+            field.name.clone_from(&stored.name);
+            respell(&mut field.data_type, &stored.data_type);
+        }
+    }
+    source
+}
+
+/// The source's columns that `*` stands for. `controls` only steer the merge, unless the table has
+/// them too.
+pub(super) fn star(
+    request: &Request,
+    table: &Schema,
+    source: &Schema,
+    controls: &[String],
+) -> Result<Schema> {
+    source.require_all(&request.ignored).map_err(|error| error.context("in the source"))?;
+    let is_control = |name: &str| {
+        controls.iter().any(|control| same_name(control, name)) && table.field(name).is_none()
+    };
+    let kept = source.fields.iter().filter(|f| !request.ignores(&f.name) && !is_control(&f.name));
+    let star = Schema::new(kept.cloned());
+    // SQL leaves out what the table lacks, but here nothing else could have had a use for it.
+    let extra = star.fields.iter().find(|field| table.field(&field.name).is_none());
+    match extra.filter(|_| request.is_upsert() && !request.merge_schema) {
+        Some(Field { name, .. }) => Err(Error::invalid(format!(
+            "the source has a column '{name}' that the table lacks (it has {}); add it with \
+             --merge-schema, or leave it out with --ignore-columns",
+            table.names()
+        ))),
+        None => Ok(star),
+    }
+}
+
+/// `table` with the columns and fields that the merge adds. `sequence` is the type that orders
+/// the history, if one is kept.
+pub(super) fn evolved(
+    request: &Request,
+    table: &Arc<Definition>,
+    star: &Schema,
+    sequence: Option<&DataType>,
+) -> Result<Arc<Definition>> {
+    let is_assigned = |field: &Field| {
+        let assigns = |values: &Values| match values {
+            Values::All => true,
+            Values::Named(assignments) => assignments.iter().any(|assignment| {
+                let path = without_alias(&assignment.path, &request.names.target, &table.schema);
+                same_name(&path[0], &field.name)
+            }),
+            Values::InOrder(_) => false,
+        };
+        request.events.is_some()
+            || request.clauses.iter().filter_map(|when| when.clause.action.values()).any(assigns)
+    };
+    // Values of other types are checked as they are converted.
+    let can_add =
+        |field: &Field| table.schema.field(&field.name).is_none() || field.data_type.is_nested();
+    let incoming =
+        star.fields.iter().filter(|f| request.merge_schema && is_assigned(f) && can_add(f));
+    let mut schema =
+        evolution::accept(&table.schema, &Schema::new(incoming.cloned()), NewColumns::Add)?;
+    if let Some(sequence) = sequence {
+        scd2::add_validity_columns(&mut schema, sequence);
+    }
+    if schema == table.schema {
+        return Ok(table.clone());
+    }
+    let (metadata, partitions) = (table.metadata.clone(), table.partition_columns());
+    Definition::declare(metadata, Some(&table.protocol), schema, &partitions, &BTreeMap::new())
+        .map(Arc::new)
+}

@@ -1,0 +1,145 @@
+//! An overwrite of only the rows that meet a condition: a delete and an append in one commit.
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch, StringViewArray};
+use arrow::compute::{kernels::cmp::eq, nullif};
+use async_trait::async_trait;
+use datafusion::datasource::empty::EmptyTable;
+use futures::StreamExt;
+
+use super::change::scope::Names;
+use super::change::statement::{ChangeReport, Finder, may_read};
+use super::edit::Edit;
+use super::write::WriteReport;
+use super::write_statement::WriteStatement;
+use crate::commit::run::{self, Outcome, Statement};
+use crate::commit::staged::{AppVersion, Staged};
+use crate::engine::condition::Condition;
+use crate::engine::file_scan::engine_schema;
+use crate::engine::fragment::Sql;
+use crate::engine::planner::{Planner, Relation};
+use crate::error::{Error, Result};
+use crate::format::cast::describe_row;
+use crate::format::definition::Definition;
+use crate::format::schema::Field;
+use crate::log::Log;
+use crate::log::file_rows::FileRows;
+use crate::log::snapshot::Snapshot;
+use crate::write::conform::{conform, in_layout};
+use crate::write::source::Source;
+
+/// `source`, which fails at the first row that does not meet `condition`.
+pub(super) async fn within(
+    log: &Log,
+    source: Source,
+    definition: &Arc<Definition>,
+    condition: &Sql,
+) -> Result<Source> {
+    let (names, columns) = (Names::new(log), definition.schema.clone());
+    let layout = engine_schema(&columns.fields.iter().map(Field::relaxed).collect::<Vec<_>>());
+    let rows =
+        Relation { table: Arc::new(EmptyTable::new(layout.clone())), columns: columns.clone() };
+    let mut planner = Planner::new(&names.catalog, None)?;
+    let (test, _) = Condition::on_rows(
+        &mut planner,
+        (&Sql::name(&names.target), rows),
+        condition,
+        "replaceWhere",
+    )
+    .await?;
+
+    let (table, condition, mut rows_seen) = (definition.clone(), condition.to_string(), 0);
+    let check = move |batch: RecordBatch| {
+        let met = test.is_true(&as_stored(in_layout(&batch, &layout)?, &table)?)?;
+        if let Some(row) = (!met.values()).set_indices().next() {
+            return Err(Error::invalid(format!(
+                "row {} of the data ({}) is outside replaceWhere ({condition}); filter the data, \
+                 or widen the condition",
+                rows_seen + row + 1,
+                describe_row(&batch, row)
+            )));
+        }
+        rows_seen += batch.num_rows();
+        Ok(batch)
+    };
+    let mut check = check;
+    Ok(Source::new(
+        columns,
+        conform(source, definition.clone()).map(move |batch| check(batch?)).boxed(),
+    ))
+}
+
+/// An empty partition value is stored as NULL.
+fn as_stored(batch: RecordBatch, definition: &Definition) -> Result<RecordBatch> {
+    let (schema, mut columns, _) = batch.into_parts();
+    for (field, column) in schema.fields().iter().zip(&mut columns) {
+        if definition.partition_index(field.name()).is_some()
+            && column.as_string_view_opt().is_some()
+        {
+            *column = nullif(column, &eq(column, &StringViewArray::new_scalar(""))?)?;
+        }
+    }
+    Ok(RecordBatch::try_new(schema, columns)?)
+}
+
+pub(super) async fn run(
+    log: &Log,
+    append: WriteStatement<'_>,
+    condition: Sql,
+    app: Option<&AppVersion>,
+) -> Result<WriteReport> {
+    let delete = Edit::delete(Names::new(log), condition);
+    let (replaced, written) = Default::default();
+    let mut statement = Replace { append, delete, replaced, written };
+    let outcome = async { run::run(log, run::latest(log).await?, app, &mut statement).await }.await;
+    let Replace { append, replaced, written, .. } = statement;
+    if Outcome::is_certainly_absent(&outcome) {
+        log.storage.discard(written).await;
+    }
+    let is_dry_run = append.is_dry_run();
+    let report = append.report(outcome).await?;
+    let replaced = if report.committed || is_dry_run { replaced } else { ChangeReport::default() };
+    Ok(WriteReport {
+        files_added: report.files_added + replaced.files_added,
+        files_removed: replaced.files_removed,
+        replaced: Some(replaced),
+        ..report
+    })
+}
+
+struct Replace<'a> {
+    append: WriteStatement<'a>,
+    delete: Edit,
+    /// The counts and the files of the latest attempt's delete.
+    replaced: ChangeReport,
+    written: Vec<String>,
+}
+
+#[async_trait]
+impl Statement for Replace<'_> {
+    async fn stage(
+        &mut self,
+        snapshot: Option<Snapshot>,
+        conflict: Option<&str>,
+    ) -> Result<Option<Staged>> {
+        let staged = self.append.stage(snapshot.clone(), conflict).await?;
+        let mut staged = staged.expect("an overwrite always has a change");
+        let is_dry_run = self.append.is_dry_run();
+        if let Some(snapshot) = snapshot {
+            snapshot.storage().discard(std::mem::take(&mut self.written)).await;
+            let changes =
+                self.delete.find(&snapshot, &mut staged).await?.prepare(&mut staged).await?;
+            self.replaced = match is_dry_run {
+                true => changes.report,
+                false => changes.write(&mut staged, &mut self.written).await?,
+            };
+            staged.metrics.extend(self.replaced.metrics());
+        }
+        Ok((!is_dry_run).then_some(staged))
+    }
+
+    async fn reads_any(&mut self, rows: Vec<FileRows>) -> bool {
+        self.append.reads_own_table() || may_read(&mut self.delete, rows).await
+    }
+}

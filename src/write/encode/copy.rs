@@ -1,0 +1,121 @@
+//! Takes column chunks from an existing file as they are, without decoding them.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use parquet::basic::Encoding;
+use parquet::column::writer::ColumnCloseResult;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
+
+use super::chunk::EncodedChunk;
+use super::{ColumnData, RowGroupEncoder};
+use crate::error::Result;
+
+/// The chunks of one top-level column in one row group.
+pub(crate) struct StoredColumn<'a> {
+    footer: &'a ParquetMetaData,
+    group: usize,
+    leaves: Range<usize>,
+}
+
+impl RowGroupEncoder {
+    /// Each data column's chunks in a row group of another file, if they could be this writer's:
+    /// of the same Parquet type, and with the statistics and page index that its files promise.
+    pub fn copyable<'a>(
+        &self,
+        footer: &'a ParquetMetaData,
+        group: usize,
+    ) -> Vec<Option<StoredColumn<'a>>> {
+        let (schema, pages) =
+            (footer.file_metadata().schema_descr(), footer.page_index_for_row_group(group));
+        let is_sound = |leaf: usize| {
+            let chunk = footer.row_group(group).column(leaf);
+            let has_statistics = chunk.statistics().is_some_and(|statistics| {
+                let is_bounded = statistics.min_bytes_opt().is_some();
+                statistics.null_count_opt().is_some()
+                    && !(is_bounded && statistics.is_min_max_deprecated())
+            });
+            has_statistics
+                && byte_range(chunk).is_some()
+                && pages.offset_index(leaf).is_some()
+                && (self.allow_delta
+                    || chunk.encodings().all(|e| e != Encoding::DELTA_BINARY_PACKED))
+        };
+        let mut first_leaves = vec![0; schema.root_schema().get_fields().len()];
+        (0..schema.num_columns())
+            .rev()
+            .for_each(|leaf| first_leaves[schema.get_column_root_idx(leaf)] = leaf);
+        let stored = schema.root_schema().get_fields();
+        let own = self.schema.root_schema().get_fields().iter().zip(&self.columns).enumerate();
+        own.map(|(index, (field, column))| {
+            let in_place = (stored.get(index) == Some(field)).then_some(index);
+            let first =
+                first_leaves[in_place.or_else(|| stored.iter().position(|f| f == field))?];
+            let leaves = first..first + column.leaves.len();
+            leaves.clone().all(is_sound).then_some(StoredColumn { footer, group, leaves })
+        })
+        .collect()
+    }
+}
+
+fn byte_range(chunk: &ColumnChunkMetaData) -> Option<Range<u64>> {
+    let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
+    // Some writers give a chunk without a dictionary the offset zero for one.
+    let start =
+        u64::try_from(start).ok().filter(|_| (1..=chunk.data_page_offset()).contains(&start))?;
+    Some(start..start.checked_add(chunk.compressed_size().try_into().ok()?)?)
+}
+
+impl StoredColumn<'_> {
+    fn chunks(&self) -> &[ColumnChunkMetaData] {
+        &self.footer.row_group(self.group).columns()[self.leaves.clone()]
+    }
+
+    pub fn byte_ranges(&self) -> Vec<Range<u64>> {
+        self.chunks().iter().filter_map(byte_range).collect()
+    }
+
+    /// About how much memory its values take once they are decoded.
+    pub fn decoded_bytes(&self) -> usize {
+        decoded_bytes(self.chunks())
+    }
+
+    /// Takes those of [`Self::byte_ranges`] from `bytes`.
+    pub fn with_bytes(&self, bytes: &mut impl Iterator<Item = Bytes>) -> Result<ColumnData> {
+        let pages = self.footer.page_index_for_row_group(self.group);
+        let mut copies = Vec::new();
+        for ((leaf, chunk), bytes) in self.leaves.clone().zip(self.chunks()).zip(bytes) {
+            let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
+            let mut offset_index = pages.offset_index(leaf).cloned();
+            for page in offset_index.iter_mut().flat_map(|index| &mut index.page_locations) {
+                page.offset -= start;
+            }
+            let metadata = chunk
+                .clone()
+                .into_builder()
+                .set_dictionary_page_offset(chunk.dictionary_page_offset().map(|_| 0))
+                .set_data_page_offset(chunk.data_page_offset() - start)
+                .build()?;
+            let close = ColumnCloseResult {
+                bytes_written: bytes.len() as u64,
+                rows_written: self.footer.row_group(self.group).num_rows() as u64,
+                metadata,
+                bloom_filter: None,
+                column_index: pages.column_index(leaf).cloned(),
+                offset_index,
+            };
+            copies.push(EncodedChunk { bytes, close });
+        }
+        Ok(ColumnData::Copied(copies))
+    }
+}
+
+/// A string is a view into its page, so a dictionary's strings are not repeated.
+pub(crate) fn decoded_bytes(chunks: &[ColumnChunkMetaData]) -> usize {
+    const VALUE_BYTES: i64 = 12;
+    let bytes = |chunk: &ColumnChunkMetaData| {
+        let values = chunk.num_values().saturating_mul(VALUE_BYTES);
+        values.saturating_add(chunk.uncompressed_size()).max(0) as usize
+    };
+    chunks.iter().map(bytes).fold(0, usize::saturating_add)
+}
