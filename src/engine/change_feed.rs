@@ -9,7 +9,8 @@ use datafusion::catalog::TableProvider;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
-use super::file_scan::{FileScan, engine_schema};
+use super::file_scan::FileScan;
+use super::layout::engine_schema;
 use super::streamed;
 use crate::error::{Error, Result};
 use crate::format::change_data::{self, COMMIT_TIMESTAMP, COMMIT_VERSION, DELETE, INSERT};

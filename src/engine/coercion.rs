@@ -15,8 +15,8 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::AnalyzerRule;
 
-use super::overflow;
 use super::retype::with_types;
+use super::{bags, overflow};
 use crate::format::value::Value;
 
 /// Functions whose arguments all take one type.
@@ -52,7 +52,8 @@ impl AnalyzerRule for SparkCoercion {
             };
             changed |= plan.transformed;
             let plan = if changed { plan.map_data(LogicalPlan::recompute_schema)? } else { plan };
-            plan.transform_data(overflow::with_checked_sums)
+            plan.transform_data(overflow::with_checked_sums)?
+                .transform_data(bags::with_counted_copies)
         };
         plan.transform_up_with_subqueries(coerce_node).data()
     }

@@ -65,13 +65,20 @@ impl RowFunction {
     }
 }
 
+pub(crate) fn has_subquery(plan: &LogicalPlan) -> Result<bool> {
+    let stop_at_one = |node: &LogicalPlan| {
+        let is_subquery = matches!(node, LogicalPlan::Subquery(_));
+        Ok(if is_subquery { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+    };
+    Ok(plan.apply_with_subqueries(stop_at_one)? == TreeNodeRecursion::Stop)
+}
+
 impl Condition {
     /// Reads the condition of a plan for `SELECT ... FROM tables WHERE condition`.
     pub fn of(plan: LogicalPlan, first_columns: usize, state: &SessionState) -> Result<Self> {
         let plan = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})?;
-        let (mut is_deterministic, mut has_subquery) = (true, false);
+        let (mut is_deterministic, has_subquery) = (true, has_subquery(&plan)?);
         plan.apply_with_subqueries(|node| {
-            has_subquery |= matches!(node, LogicalPlan::Subquery(_));
             node.apply_expressions(|expr| {
                 is_deterministic &= !expr.is_volatile();
                 Ok(TreeNodeRecursion::Continue)

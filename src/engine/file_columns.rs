@@ -3,7 +3,9 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType as ArrowType, FieldRef, Fields, Schema as ArrowSchema, SchemaRef};
+use arrow::datatypes::{
+    DataType as ArrowType, Field as ArrowField, FieldRef, Fields, Schema as ArrowSchema, SchemaRef,
+};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result as DfResult;
 use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
@@ -13,6 +15,7 @@ use datafusion::physical_expr_adapter::{
     DefaultPhysicalExprAdapterFactory, PhysicalExprAdapter, PhysicalExprAdapterFactory,
 };
 
+use super::file_scan::ROW_INDEX;
 use crate::error::{Error, Result};
 use crate::format::nan::with_one_nan;
 use crate::format::schema::same_name;
@@ -41,13 +44,23 @@ impl PhysicalExprAdapterFactory for FileColumns {
         };
         let respelled: Fields =
             file.fields().iter().enumerate().map(respell).collect::<Result<_>>()?;
-        if respelled == *file.fields() && file.metadata().is_empty() {
+        if respelled == *file.fields()
+            && !file.fields().iter().any(|field| may_hold_nan(&file, field))
+        {
             return DefaultPhysicalExprAdapterFactory.create(table, file);
         }
         let adapter = DefaultPhysicalExprAdapterFactory
             .create(table, Arc::new(ArrowSchema::new(respelled)))?;
         Ok(Arc::new(Adapter { adapter, file }))
     }
+}
+
+fn may_hold_nan(file: &ArrowSchema, column: &ArrowField) -> bool {
+    // DataFusion drops the metadata when it adds the row's position to the schema.
+    let is_unknown = || file.fields().last().is_some_and(|last| last.name() == ROW_INDEX);
+    column.data_type().is_floating()
+        && (is_unknown()
+            || file.metadata().contains_key(&format!("{MAY_HOLD_NAN}{}", column.name())))
 }
 
 fn find<'a>(fields: &'a Fields, name: &str) -> Option<&'a FieldRef> {
@@ -91,9 +104,7 @@ impl Adapter {
     fn column(&self, index: usize) -> DfResult<Arc<dyn PhysicalExpr>> {
         let field = self.file.field(index);
         let column = Arc::new(Column::new(field.name(), index));
-        if !field.data_type().is_floating()
-            || !self.file.metadata().contains_key(&format!("{MAY_HOLD_NAN}{}", field.name()))
-        {
+        if !may_hold_nan(&self.file, field) {
             return Ok(column);
         }
         let apply = |args: &[ColumnarValue]| {

@@ -2,11 +2,9 @@
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::RecordBatch;
 use arrow::compute::cast;
-use arrow::datatypes::{
-    DataType as ArrowType, Field as ArrowField, FieldRef, Fields, Schema as ArrowSchema, SchemaRef,
-};
+use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, FieldRef};
 use datafusion::catalog::Session;
 use datafusion::common::ScalarValue;
 use datafusion::common::config::TableParquetOptions;
@@ -25,15 +23,16 @@ use parquet::arrow::RowNumber;
 
 use super::file_columns::FileColumns;
 use super::file_reader::{ReaderFactory, object_meta};
+use super::layout::{engine_field, engine_schema};
 use super::row_selection::access_plan;
 use super::session;
 use super::statistics::ScanStatistics;
 use crate::error::Result;
-use crate::format::cast::{Rejection, Strings, check_precision, convert};
+
 use crate::format::definition::Definition;
 
 use crate::format::partition;
-use crate::format::schema::{DataType, Field};
+
 use crate::log::file_rows::FileRows;
 use crate::storage::{CONCURRENT_REQUESTS, Storage};
 
@@ -42,37 +41,6 @@ pub(crate) const FILE_INDEX: &str = "__lakebed_file";
 pub(crate) const ROW_INDEX: &str = "__lakebed_row";
 /// DataFusion splits a scan by size. With this many files it is split even if they are small.
 const MANY_FILES: usize = 32;
-
-/// A column as the engine sees it: strings are views into Parquet's pages, not copies.
-pub(crate) fn engine_field(field: &Field) -> FieldRef {
-    let data_type = match field.data_type {
-        DataType::String => ArrowType::Utf8View,
-        ref other => other.to_arrow(),
-    };
-    Arc::new(ArrowField::new(&field.name, data_type, field.nullable))
-}
-
-pub(crate) fn engine_schema(fields: &[Field]) -> SchemaRef {
-    Arc::new(ArrowSchema::new(fields.iter().map(engine_field).collect::<Fields>()))
-}
-
-/// Converts a column, without changing any value, to the layout that the engine gives `field`.
-pub(crate) fn to_engine(
-    array: &ArrayRef,
-    field: &Field,
-    strings: Strings,
-) -> Result<ArrayRef, Rejection> {
-    let Field { name, data_type, .. } = field;
-    let is_exact = |from: &ArrowType| {
-        DataType::from_arrow(from).is_ok_and(|from| from == *data_type)
-            && matches!(from, ArrowType::Utf8View | ArrowType::LargeUtf8 | ArrowType::Decimal64(..))
-    };
-    let converted = match is_exact(array.data_type()) {
-        true => check_precision(array, data_type, name).map(|()| array.clone())?,
-        false => convert(array, data_type, name, strings)?,
-    };
-    Ok(cast(&converted, engine_field(field).data_type())?)
-}
 
 pub(super) fn row_identity_fields() -> [FieldRef; 2] {
     [

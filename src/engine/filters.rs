@@ -14,7 +14,7 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::sql::unparser::Unparser;
 use datafusion::sql::unparser::dialect::CustomDialectBuilder;
 
-use super::file_scan::engine_schema;
+use super::layout::engine_schema;
 use crate::error::Result;
 use crate::format::definition::Definition;
 use crate::format::evolution::convertible;

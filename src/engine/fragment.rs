@@ -36,6 +36,10 @@ impl Sql {
         dialect::parse(&dialect::tokenize(text)?, Self::expression)
     }
 
+    pub fn always() -> Self {
+        Self::fill("true", [])
+    }
+
     pub fn name(name: &str) -> Self {
         Self(vec![Token::make_word(name, Some('`'))])
     }

@@ -1,5 +1,6 @@
 //! DataFusion: the table provider, the one place where rows are read, and sessions.
 
+mod bags;
 pub(crate) mod batches;
 pub(crate) mod catalog;
 pub(crate) mod change_feed;
@@ -11,6 +12,8 @@ pub(crate) mod file_reader;
 pub(crate) mod file_scan;
 mod filters;
 pub(crate) mod fragment;
+pub(crate) mod key_filter;
+pub(crate) mod layout;
 mod literals;
 mod names;
 mod overflow;
@@ -43,11 +46,29 @@ impl From<DataFusionError> for Error {
         };
         // The outer layers only name the optimizer rule that was running.
         let message = match (kind, error.find_root().message()) {
-            (ErrorKind::Unsupported, what) => format!("this SQL is not supported: {what}"),
-            (_, message) => message.into_owned(),
+            (ErrorKind::Unsupported, what) => {
+                // What follows is a dump of the expression.
+                let is_subquery =
+                    what.contains("Physical plan does not support") && what.contains("ubquery");
+                let what = if is_subquery { "a subquery of this form; use a join" } else { &what };
+                format!("this SQL is not supported: {what}")
+            }
+            (_, message) if message.contains("must be aggregated") => {
+                "a subquery that refers to the outer row must be an aggregate; wrap its value in \
+                 max(), or use a join or MERGE"
+                    .into()
+            }
+            (_, message) => without_hidden_columns(&message),
         };
         Self::wrap_as(kind, message, error)
     }
+}
+
+/// A list of the valid names has those by which rows are identified too.
+fn without_hidden_columns(message: &str) -> String {
+    let shown = |(index, part): &(usize, &str)| *index == 0 || !part.contains("__lakebed");
+    let parts = message.split(", ").enumerate().filter(shown).map(|(_, part)| part);
+    parts.collect::<Vec<_>>().join(", ")
 }
 
 impl From<Error> for DataFusionError {

@@ -11,8 +11,9 @@ use datafusion::error::Result as DfResult;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
-use super::file_scan::{FileScan, engine_schema};
+use super::file_scan::FileScan;
 use super::filters::{Translator, is_partition_filter};
+use super::layout::engine_schema;
 use crate::error::Result;
 use crate::log::file_rows::FileRows;
 use crate::log::snapshot::Snapshot;

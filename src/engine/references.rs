@@ -8,7 +8,7 @@ use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::cast;
 use datafusion::sql::sqlparser::ast::{
-    self, ExprWithAlias, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, SetExpr, Spanned,
+    self, ExprWithAlias, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, Spanned,
     TableFactor, TableVersion, VisitMut, VisitorMut,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
@@ -61,11 +61,6 @@ impl VisitorMut for Tables {
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
         let defined = query.with.iter().flat_map(|with| &with.cte_tables);
         self.defined.extend(defined.map(|table| fold_case(&table.alias.name.value)));
-        if counts_duplicates(&query.body) {
-            return ControlFlow::Break(Error::unsupported(
-                "EXCEPT ALL and INTERSECT ALL are not supported; leave out ALL, or count with GROUP BY",
-            ));
-        }
         ControlFlow::Continue(())
     }
 
@@ -139,14 +134,6 @@ fn changes(arguments: &[FunctionArg]) -> Result<Reference> {
     let range: Vec<_> = bounds.iter().map(ToString::to_string).collect();
     let key = format!("{TABLE_CHANGES}({path}, {})", range.join(", "));
     Ok(Reference { path, span, wanted: Wanted::Changes(bounds), key })
-}
-
-/// DataFusion runs these as joins, which get the number of duplicates wrong.
-fn counts_duplicates(body: &SetExpr) -> bool {
-    let SetExpr::SetOperation { op, set_quantifier, left, right } = body else { return false };
-    (*op != ast::SetOperator::Union && *set_quantifier == ast::SetQuantifier::All)
-        || counts_duplicates(left)
-        || counts_duplicates(right)
 }
 
 /// The tables of `query` other than those `defined` already.

@@ -10,7 +10,8 @@ use datafusion::error::Result as DfResult;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
-use super::file_scan::{FileScan, engine_field, row_identity_fields};
+use super::file_scan::{FileScan, row_identity_fields};
+use super::layout::engine_field;
 use crate::format::definition::Definition;
 use crate::log::file_rows::FileRows;
 use crate::storage::Storage;

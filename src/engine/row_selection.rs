@@ -1,8 +1,10 @@
 //! Tells the Parquet reader which rows of a file to decode.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow::array::BooleanBufferBuilder;
+use arrow::buffer::BooleanBuffer;
 use datafusion::datasource::physical_plan::parquet::{ParquetAccessPlan, RowGroupAccess};
 use parquet::arrow::arrow_reader::RowSelection;
 use parquet::file::metadata::ParquetMetaData;
@@ -13,9 +15,6 @@ use crate::format::action::DataFile;
 use crate::format::deletion_vector::Positions;
 use crate::log::file_rows::{FileRows, Rows, damaged_vector, deleted_rows};
 use crate::storage::Storage;
-
-/// With runs at least this long on average, skipping rows beats decoding and masking them.
-const MIN_RUN_ROWS: usize = 128;
 
 /// The positions of each row group's rows.
 pub(crate) fn row_groups(footer: &ParquetMetaData) -> impl Iterator<Item = Range<u64>> {
@@ -41,7 +40,7 @@ pub(crate) fn check_within(file: &DataFile, deleted: &Positions, stored_rows: u6
 
 /// `None` if every row is wanted.
 pub(super) async fn access_plan(
-    storage: &std::sync::Arc<Storage>,
+    storage: &Arc<Storage>,
     FileRows { file, rows }: &FileRows,
 ) -> Result<Option<ParquetAccessPlan>> {
     let with_deleted;
@@ -69,13 +68,14 @@ fn group_access(marked: &Positions, are_wanted: bool, group: Range<u64>) -> RowG
         wanted if wanted == rows => return RowGroupAccess::Scan,
         _ => {}
     }
+    RowGroupAccess::Selection(RowSelection::from_boolean_buffer(mask(marked, are_wanted, group)))
+}
+
+/// A bit for each row of `range`, which is `value` for the `marked` ones.
+pub(crate) fn mask(marked: &Positions, value: bool, range: Range<u64>) -> BooleanBuffer {
+    let rows = (range.end - range.start) as usize;
     let mut mask = BooleanBufferBuilder::new(rows);
-    mask.append_n(rows, !are_wanted);
-    within(marked, group.clone())
-        .for_each(|row| mask.set_bit((row - group.start) as usize, are_wanted));
-    let mask = mask.finish();
-    RowGroupAccess::Selection(match mask.set_slices().nth(rows / MIN_RUN_ROWS) {
-        Some(_) => RowSelection::from_boolean_buffer(mask),
-        None => RowSelection::from_consecutive_ranges(mask.set_slices().map(|(a, b)| a..b), rows),
-    })
+    mask.append_n(rows, !value);
+    within(marked, range.clone()).for_each(|row| mask.set_bit((row - range.start) as usize, value));
+    mask.finish()
 }

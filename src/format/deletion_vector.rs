@@ -12,6 +12,19 @@ use crate::error::{Error, Result};
 /// Rows of one data file, counted from zero with the deleted ones included.
 pub(crate) type Positions = RoaringTreemap;
 
+/// Several times faster than inserting the rows one by one.
+#[cfg(feature = "engine")]
+pub(crate) fn positions_of(rows: impl IntoIterator<Item = u64>) -> Positions {
+    let mut rows = Vec::from_iter(rows);
+    rows.sort_unstable();
+    rows.dedup();
+    let bitmap = |rows: &[u64]| {
+        let low_bits = RoaringBitmap::from_sorted_iter(rows.iter().map(|row| *row as u32));
+        ((rows[0] >> u32::BITS) as u32, low_bits.expect("they are sorted and distinct"))
+    };
+    Positions::from_bitmaps(rows.chunk_by(|a, b| (a ^ b) >> u32::BITS == 0).map(bitmap))
+}
+
 const FILE_VERSION: u8 = 1;
 const PORTABLE_MAGIC: u32 = 1_681_511_377;
 /// Of the format before the portable one: a count of 32-bit bitmaps, each after its length.

@@ -121,7 +121,7 @@ impl Edit {
     }
 
     pub fn truncate(names: Names) -> Self {
-        Self { operation: "TRUNCATE", ..Self::delete(names, Sql::fill("true", [])) }
+        Self { operation: "TRUNCATE", ..Self::delete(names, Sql::always()) }
     }
 
     pub fn update(names: Names, condition: Sql, assignments: Vec<Assignment>) -> Self {
@@ -155,6 +155,8 @@ impl Finder for Edit {
             Decider::bind(&[Clause { condition: None, action: self.action.clone() }], binding)?;
 
         let mut scope = Scope::new(&self.names, snapshot)?;
+        // A replaceWhere may name a column that its write adds.
+        scope.definition = staged.definition.clone();
         let condition = scope.condition(&self.condition, None).await?;
         let predicate = scope.predicate(&condition)?;
         let mut files = staged.read(snapshot, predicate.clone()).await?.files();

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch, StringViewArray};
-use arrow::compute::{kernels::cmp::eq, nullif};
+use arrow::array::RecordBatch;
+
 use async_trait::async_trait;
 use datafusion::datasource::empty::EmptyTable;
 use futures::StreamExt;
@@ -16,8 +16,8 @@ use super::write_statement::WriteStatement;
 use crate::commit::run::{self, Outcome, Statement};
 use crate::commit::staged::{AppVersion, Staged};
 use crate::engine::condition::Condition;
-use crate::engine::file_scan::engine_schema;
 use crate::engine::fragment::Sql;
+use crate::engine::layout::{as_stored, engine_schema};
 use crate::engine::planner::{Planner, Relation};
 use crate::error::{Error, Result};
 use crate::format::cast::describe_row;
@@ -50,7 +50,7 @@ pub(super) async fn within(
     .await?;
 
     let (table, condition, mut rows_seen) = (definition.clone(), condition.to_string(), 0);
-    let check = move |batch: RecordBatch| {
+    let mut check = move |batch: RecordBatch| {
         let met = test.is_true(&as_stored(in_layout(&batch, &layout)?, &table)?)?;
         if let Some(row) = (!met.values()).set_indices().next() {
             return Err(Error::invalid(format!(
@@ -63,24 +63,11 @@ pub(super) async fn within(
         rows_seen += batch.num_rows();
         Ok(batch)
     };
-    let mut check = check;
+
     Ok(Source::new(
         columns,
         conform(source, definition.clone()).map(move |batch| check(batch?)).boxed(),
     ))
-}
-
-/// An empty partition value is stored as NULL.
-fn as_stored(batch: RecordBatch, definition: &Definition) -> Result<RecordBatch> {
-    let (schema, mut columns, _) = batch.into_parts();
-    for (field, column) in schema.fields().iter().zip(&mut columns) {
-        if definition.partition_index(field.name()).is_some()
-            && column.as_string_view_opt().is_some()
-        {
-            *column = nullif(column, &eq(column, &StringViewArray::new_scalar(""))?)?;
-        }
-    }
-    Ok(RecordBatch::try_new(schema, columns)?)
 }
 
 pub(super) async fn run(

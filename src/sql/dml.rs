@@ -62,7 +62,7 @@ fn condition_after(parser: &mut Parser, keyword: Keyword) -> Result<Option<Sql>>
 }
 
 fn where_clause(parser: &mut Parser) -> Result<Sql> {
-    Ok(condition_after(parser, Keyword::WHERE)?.unwrap_or_else(|| Sql::fill("true", [])))
+    Ok(condition_after(parser, Keyword::WHERE)?.unwrap_or_else(Sql::always))
 }
 
 fn is_word(parser: &mut Parser, word: &str) -> bool {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use futures::future::try_join_all;
 use lakebed::{ErrorKind, Merge, Options};
 use serde_json::{Value as Json, json};
 
@@ -173,4 +174,47 @@ async fn shuffled_events_agree_with_applying_them_in_order() {
         );
         assert_eq!(t.rows().await.len(), current.len() + if keeps_history { ended } else { 0 });
     }
+}
+
+#[tokio::test]
+async fn a_history_remembers_an_event_that_changed_nothing() {
+    let t = Scratch::after("CREATE TABLE $t (id LONG, v STRING)").await;
+    for (v, ts) in [("x", 1), ("x", 5), ("late", 3)] {
+        apply(&t, json!([["U", 1, v, ts]])).scd2().await.unwrap();
+    }
+    assert_eq!(
+        t.sql("SELECT id, v, ts, valid_from, valid_to FROM $t").await.unwrap(),
+        ["1|x|5|1|NULL"]
+    );
+}
+
+#[tokio::test]
+async fn a_history_that_would_go_wrong_is_refused() {
+    let t = Scratch::after(
+        "CREATE TABLE $t (id LONG, v STRING, valid_from TIMESTAMP, valid_to TIMESTAMP, is_current BOOLEAN);
+         INSERT INTO $t VALUES (1, 'a', '2020-01-01', '9999-12-31', true), (2, 'a', '2999-01-01', NULL, true)",
+    )
+    .await;
+    for (ddl, row, words) in [
+        ("id LONG, v STRING", json!([1, "b"]), "set valid_to to NULL"),
+        ("id LONG, v STRING", json!([2, "b"]), "after the present time"),
+        ("id LONG", json!([3]), "lacks the column 'v'"),
+    ] {
+        let merge = t.table.merge(batch(ddl, json!([row]))).on(["id"]).scd2().merge_schema(true);
+        assert_fails(merge.await, ErrorKind::InvalidInput, &[words]);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn racing_merges_by_the_clock_leave_an_unbroken_history() {
+    let t = Scratch::after("CREATE TABLE $t (id LONG, v LONG)").await;
+    let merge = |v| t.reopen().merge(batch("id LONG, v LONG", json!([[1, v]]))).on(["id"]).scd2();
+    try_join_all((0..6).map(|v| tokio::spawn(merge(v).into_future())))
+        .await
+        .unwrap()
+        .into_iter()
+        .for_each(|done| assert!(done.unwrap().committed));
+    let query =
+        "SELECT count(*), count(valid_to), count(*) FILTER (WHERE valid_to < valid_from) FROM $t";
+    assert_eq!(t.sql(query).await.unwrap(), ["6|5|0"]);
 }

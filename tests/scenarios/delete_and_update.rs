@@ -1,10 +1,13 @@
 //! DELETE, TRUNCATE and UPDATE, by rewriting and with deletion vectors.
 
 use std::fs;
+use std::sync::Arc;
 
-use lakebed::ErrorKind;
+use lakebed::arrow::array::Float64Array;
+use lakebed::{ErrorKind, Options};
+use parquet::file::properties::WriterProperties;
 
-use crate::support::{Scratch, assert_fails};
+use crate::support::{Scratch, assert_fails, columns};
 
 #[tokio::test]
 async fn rows_for_which_the_condition_is_null_stay() {
@@ -190,4 +193,32 @@ async fn a_random_condition_is_drawn_once_for_each_row() {
         let stored = t.rows().await.into_iter().filter(|row| !row.ends_with("|2.0"));
         assert!((700..1300).contains(&updated) && new_rows.eq(stored));
     }
+}
+
+#[tokio::test]
+async fn another_writers_negative_nan_is_above_every_number_too() {
+    let t = Scratch::after("CREATE TABLE $t (x DOUBLE)").await;
+    let rows = columns([("x", Arc::new(Float64Array::from(vec![1.0, f64::NAN, -f64::NAN])))]);
+    t.put_foreign_file(1, &rows, WriterProperties::default());
+    assert_eq!(t.table.delete("x < 5").await.unwrap().rows_deleted, 1);
+    assert_eq!(t.rows().await, ["NaN", "NaN"]);
+}
+
+#[tokio::test]
+async fn a_small_subquery_needs_no_memory_for_the_table() {
+    let t = Scratch::with_options(Options::default().sync(false).memory_limit(2 << 20));
+    t.sql("CREATE TABLE $t AS SELECT value AS id FROM range(400000); CREATE TABLE $u AS SELECT 7 AS id").await.unwrap();
+    let condition =
+        format!("id IN (SELECT id FROM delta.`{}`)", t.path.with_file_name("u").display());
+    assert_eq!(t.table.delete(condition).dry_run(true).await.unwrap().rows_deleted, 1);
+}
+
+#[tokio::test]
+async fn errors_speak_of_the_users_own_names() {
+    let t = Scratch::after("CREATE TABLE $t AS SELECT 1 AS id; CREATE TABLE $u AS SELECT 1 AS id")
+        .await;
+    let unknown = t.table.delete("nope = 1").await.unwrap_err().to_string();
+    assert!(unknown.contains("target.id") && !unknown.contains("__lakebed"), "{unknown}");
+    let correlated = "UPDATE $t t SET id = (SELECT u.id FROM $u u WHERE u.id = t.id)";
+    assert_fails(t.sql(correlated).await, ErrorKind::InvalidInput, &["max()"]);
 }

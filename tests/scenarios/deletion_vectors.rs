@@ -4,23 +4,20 @@ use std::fs;
 use std::path::PathBuf;
 
 use lakebed::ErrorKind;
+use parquet::file::properties::WriterProperties;
 use serde_json::{Value as Json, json};
 
-use crate::support::{Scratch, assert_fails, properties};
+use crate::support::{Scratch, assert_fails, batch, properties};
 
 /// Ids 0 to 5 in three row groups, of which version 2 deletes 0 and 4.
 async fn table() -> Scratch {
     let t = Scratch::after(&format!("CREATE TABLE $t (id LONG) {}", properties(true))).await;
-    let rows = crate::support::batch("id LONG", json!([[0], [1], [2], [3], [4], [5]]));
-    let options =
-        parquet::file::properties::WriterProperties::builder().set_max_row_group_row_count(Some(2));
-    let file = fs::File::create(t.path.join("rows.parquet")).unwrap();
-    let mut writer =
-        parquet::arrow::ArrowWriter::try_new(file, rows.schema(), Some(options.build())).unwrap();
-    writer.write(&rows).unwrap();
-    writer.close().unwrap();
-    let size = fs::metadata(t.path.join("rows.parquet")).unwrap().len();
-    t.put_commit(1, &[json!({"add": {"path": "rows.parquet", "partitionValues": {}, "size": size, "modificationTime": 0, "dataChange": true}})]);
+    let rows = batch("id LONG", json!([[0], [1], [2], [3], [4], [5]]));
+    t.put_foreign_file(
+        1,
+        &rows,
+        WriterProperties::builder().set_max_row_group_row_count(Some(2)).build(),
+    );
     t.table.delete("id % 4 = 0").await.unwrap();
     t
 }

@@ -189,3 +189,25 @@ async fn random_upserts_agree_with_a_map() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_key_is_compared_as_the_table_would_store_it() {
+    let t = Scratch::after(
+        "CREATE TABLE $t (id LONG, v STRING); INSERT INTO $t VALUES (9007199254740993, 'kept')",
+    )
+    .await;
+    let close = batch("id DOUBLE, v STRING", json!([[9007199254740992.0, "new"]]));
+    t.table.merge(close).on(["id"]).update_all().insert_all().await.unwrap();
+    assert_eq!(t.rows().await, ["9007199254740992|new", "9007199254740993|kept"]);
+
+    let t = Scratch::after("CREATE TABLE $t (id LONG, v STRING) PARTITIONED BY (v)").await;
+    for as_events in [false, false, true] {
+        let merge =
+            t.table.merge(batch(DDL, json!([[1, ""]]))).on(["id", "v"]).update_all().insert_all();
+        if as_events { merge.delete_when("false") } else { merge }.await.unwrap();
+        assert_eq!(t.rows().await, ["1|NULL"]);
+    }
+    let keyless =
+        t.table.merge(batch(DDL, json!([]))).on(["id"]).insert_all().ignore_columns(["ID"]);
+    assert_fails(keyless.await, ErrorKind::InvalidInput, &["key column 'id'"]);
+}

@@ -229,3 +229,18 @@ async fn a_merge_far_larger_than_the_memory_limit_gives_the_same_rows() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_partial_struct_that_is_null_on_both_sides_stays_null() {
+    let t = Scratch::after("CREATE TABLE $t (id LONG, s STRUCT<a: INT, b: INT>)").await;
+    t.table
+        .append(batch(
+            "id LONG, s STRUCT<a: INT, b: INT>",
+            json!([[1, null], [2, {"a": 1, "b": 2}]]),
+        ))
+        .await
+        .unwrap();
+    let source = batch("id LONG, s STRUCT<a: INT>", json!([[1, null], [2, null]]));
+    t.table.merge(source).on(["id"]).update_all().merge_schema(true).await.unwrap();
+    assert_eq!(t.rows().await, ["1|NULL", r#"2|{"a":null,"b":2}"#]);
+}

@@ -58,5 +58,7 @@ async fn it_can_create_the_table_and_add_columns() {
     t.file("b.csv", "id,v,w\n2,5,x\n");
     t.run(&["write", "t", "a.csv", "--replace-where", "v = 1"]);
     t.run(&["write", "t", "b.csv", "--replace-where", "id = 2", "--merge-schema"]);
-    assert_eq!(t.rows().await, ["1|1|NULL", "2|5|x"]);
+    t.file("c.csv", "id,z\n3,7\n");
+    t.run(&["write", "t", "c.csv", "--replace-where", "z = 7", "--merge-schema"]);
+    assert_eq!(t.rows().await, ["1|1|NULL|NULL", "2|5|x|NULL", "3|NULL|NULL|7"]);
 }

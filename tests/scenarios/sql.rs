@@ -129,11 +129,27 @@ async fn integer_overflow_is_an_error() {
     let grouped = "SELECT i + 1, sum(id - 1) FROM $t GROUP BY i + 1 ORDER BY i + 1 LIMIT 1 + 1";
     assert_eq!(t.sql(grouped).await.unwrap(), ["NULL|0", "2147483648|9223372036854775806"]);
     assert_eq!(t.sql("SELECT 1 FROM $t").await.unwrap(), ["1", "1"]);
-    assert_fails(
-        t.sql("(VALUES (1), (1)) EXCEPT ALL (VALUES (1))").await,
-        ErrorKind::Unsupported,
-        &["EXCEPT ALL"],
-    );
+}
+
+#[tokio::test]
+async fn set_operations_with_all_count_duplicates() {
+    let t = Scratch::after("CREATE TABLE $t (n INT, s STRING); INSERT INTO $t VALUES (1, 'a'), (1, 'a'), (1, 'a'), (2, NULL), (2, NULL)").await;
+    for (query, expected) in [
+        ("(VALUES (1), (1)) EXCEPT ALL (VALUES (1))", &["1"][..]),
+        ("(VALUES (1), (1)) INTERSECT ALL (VALUES (1))", &["1"]),
+        (
+            "SELECT * FROM $t EXCEPT ALL (VALUES (1.0, 'a'), (2, NULL), (3, 'c')) ORDER BY n",
+            &["1|a", "1|a", "2|NULL"],
+        ),
+        (
+            "SELECT * FROM $t INTERSECT ALL SELECT * FROM $t EXCEPT ALL SELECT DISTINCT * FROM $t WHERE n = 1 ORDER BY n",
+            &["1|a", "1|a", "2|NULL", "2|NULL"],
+        ),
+        ("SELECT n FROM $t EXCEPT SELECT 1", &["2"]),
+        ("SELECT count(*) FROM $t a LEFT SEMI JOIN (SELECT 1 AS n) b ON a.n <=> b.n", &["3"]),
+    ] {
+        assert_eq!(t.sql(query).await.unwrap(), expected, "{query}");
+    }
 }
 
 #[tokio::test]

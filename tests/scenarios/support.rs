@@ -8,7 +8,9 @@ use std::process::{Command, Output};
 use lakebed::arrow::array::{ArrayRef, RecordBatch};
 use lakebed::arrow::json::ReaderBuilder;
 use lakebed::{AsOf, ErrorKind, Options, Result, Schema, Session, Table};
-use serde_json::Value as Json;
+use parquet::arrow::ArrowWriter;
+use parquet::file::properties::WriterProperties;
+use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 
 /// A batch with the columns of `ddl`, from a JSON array that has an array for each row.
@@ -180,6 +182,16 @@ impl Scratch {
     pub fn put_commit(&self, version: u64, actions: &[Json]) {
         let lines: Vec<_> = actions.iter().map(Json::to_string).collect();
         fs::write(self.log_file(version, "json"), lines.join("\n")).unwrap();
+    }
+
+    /// Adds `rows.parquet`, as the `parquet` crate writes it, with no statistics in the log.
+    pub fn put_foreign_file(&self, version: u64, rows: &RecordBatch, options: WriterProperties) {
+        let mut writer = ArrowWriter::try_new(Vec::new(), rows.schema(), Some(options)).unwrap();
+        writer.write(rows).unwrap();
+        let bytes = writer.into_inner().unwrap();
+        fs::write(self.path.join("rows.parquet"), &bytes).unwrap();
+        let add = json!({"path": "rows.parquet", "partitionValues": {}, "size": bytes.len(), "modificationTime": 0, "dataChange": true});
+        self.put_commit(version, &[json!({"add": add})]);
     }
 
     /// Changes each action of this kind in a commit.

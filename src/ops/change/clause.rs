@@ -1,6 +1,6 @@
 //! What a statement does to the rows that meet a condition, as its user wrote it.
 
-use datafusion::sql::sqlparser::ast::ObjectName;
+use datafusion::sql::sqlparser::ast::{ObjectName, ObjectNamePart};
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
@@ -37,6 +37,12 @@ pub(crate) struct Assignment {
     pub value: Sql,
 }
 
+impl Clause {
+    pub fn condition_or_true(&self) -> Sql {
+        self.condition.clone().unwrap_or_else(Sql::always)
+    }
+}
+
 impl Action {
     pub fn values(&self) -> Option<&Values> {
         match self {
@@ -56,9 +62,9 @@ impl Action {
 
 pub(crate) fn column_path(parser: &mut Parser) -> Result<Vec<String>> {
     let ObjectName(parts) = parser.parse_object_name(false)?;
-    let name = |part: &_| {
-        let name = datafusion::sql::sqlparser::ast::ObjectNamePart::as_ident(part);
-        name.map(|name| name.value.clone())
+    let name = |part: &ObjectNamePart| {
+        part.as_ident()
+            .map(|name| name.value.clone())
             .ok_or_else(|| Error::invalid(format!("{part} is not a name")))
     };
     parts.iter().map(name).collect()

@@ -10,7 +10,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::clause::{Action, Clause};
 use super::row_changes::{RowChanges, RowId};
-use super::scope::{Names, Scope};
+use super::scope::{Names, Order, Scope};
 use super::source_chunk::{SOURCE_ROW, SourceChunk, place_of};
 use super::spool::compact;
 use super::values::{Binding, NewValues};
@@ -24,7 +24,12 @@ use crate::log::file_rows::FileRows;
 use crate::storage::task;
 
 const CLAUSE: &str = "__lakebed_clause";
-/// The query's first columns: the clause, the target's file and row, and the source's row.
+
+/// The query's first columns, before the clauses' values. An id that the rows lack is NULL.
+const CLAUSE_COLUMN: usize = 0;
+const FILE_COLUMN: usize = 1;
+const POSITION_COLUMN: usize = 2;
+const SOURCE_COLUMN: usize = 3;
 const LEADING_COLUMNS: usize = 4;
 
 /// The rows to decide.
@@ -127,7 +132,9 @@ impl Decider {
                     }
                     Err(rejection) => return Err(rejection.error),
                 };
-                if let Some(row) = changes.claim(&target) {
+                if source.is_some()
+                    && let Some(row) = changes.claim(&target)
+                {
                     observer.changed_twice(source_rows[row])?;
                 }
                 match (&clause.action, values) {
@@ -144,10 +151,9 @@ impl Decider {
     }
 
     fn query(&self, scope: &Scope, candidates: &Candidates) -> Sql {
-        let (names, zero) = (&scope.names, Sql::fill("0", []));
+        let names = &scope.names;
         let choice = self.0.iter().enumerate().map(|(index, (clause, _))| {
-            let condition = clause.condition.clone().unwrap_or_else(|| Sql::fill("true", []));
-            Sql::fill(&format!("WHEN (?) THEN {index}"), [&condition])
+            Sql::fill(&format!("WHEN (?) THEN {index}"), [&clause.condition_or_true()])
         });
         let choice = match &self.0[..] {
             [] => Sql::fill("-1", []),
@@ -159,7 +165,8 @@ impl Decider {
             of_target(ROW_INDEX),
             candidates.source.map(|_| names.of_source(SOURCE_ROW)),
         ];
-        let columns = [choice].into_iter().chain(ids.map(|id| id.unwrap_or(zero.clone())));
+        let columns =
+            [choice].into_iter().chain(ids.map(|id| id.unwrap_or_else(|| Sql::fill("NULL", []))));
         let columns = columns.chain(self.0.iter().flat_map(|(_, new)| new.expressions.clone()));
         let named = columns
             .enumerate()
@@ -168,15 +175,11 @@ impl Decider {
     }
 
     async fn run(&self, scope: &mut Scope, candidates: Candidates<'_>) -> Result<Batches> {
-        let (query, is_source_only) =
-            (self.query(scope, &candidates), candidates.target.is_empty());
+        let query = self.query(scope, &candidates);
+        // New rows keep their order, and with it the ranges that filters skip by.
+        let order = if candidates.target.is_empty() { Order::AsGiven } else { Order::Any };
         let plan = scope.plan(&query, candidates.target, candidates.source).await?;
-        let mut state = scope.planner.state.clone();
-        if is_source_only {
-            // New rows keep their order, and with it the ranges that filters skip by.
-            state.config_mut().options_mut().execution.target_partitions = 1;
-        }
-        Batches::execute(&state, &self.guarded(plan)?).await
+        scope.execute(&self.guarded(plan)?, order).await
     }
 
     /// Chooses each row's clause once, and computes a clause's values only for its own rows: on
@@ -234,15 +237,20 @@ impl Decider {
         let ids = |column: usize| {
             batch.column(column).as_primitive_opt::<UInt64Type>().map(|ids| ids.values())
         };
-        let positions = batch.column(2).as_primitive::<Int64Type>().values();
-        let target = ids(1).into_iter().flatten().zip(positions);
+        let positions = batch.column(POSITION_COLUMN).as_primitive_opt::<Int64Type>();
+        let target = ids(FILE_COLUMN)
+            .into_iter()
+            .flatten()
+            .zip(positions.into_iter().flat_map(|rows| rows.values()));
         let target: Vec<_> = target
             .map(|(file, row)| RowId { file: files[*file as usize], position: *row as u64 })
             .collect();
-        let source = ids(3).map(|ids| ids.to_vec()).unwrap_or_default();
+        let source = ids(SOURCE_COLUMN).map(|ids| ids.to_vec()).unwrap_or_default();
 
         let mut rows_of = vec![Vec::<u32>::new(); self.0.len()];
-        for (row, choice) in batch.column(0).as_primitive::<Int64Type>().iter().enumerate() {
+        for (row, choice) in
+            batch.column(CLAUSE_COLUMN).as_primitive::<Int64Type>().iter().enumerate()
+        {
             if let Some(rows) = choice.and_then(|clause| rows_of.get_mut(clause as usize)) {
                 rows.push(row as u32);
             }

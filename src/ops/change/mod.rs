@@ -15,4 +15,5 @@ pub(super) mod source_chunk;
 pub(super) mod spool;
 pub(crate) mod statement;
 mod stored_file;
+pub(super) mod structs;
 pub(super) mod values;

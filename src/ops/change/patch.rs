@@ -5,11 +5,15 @@ use std::sync::Arc;
 
 use arrow::array::AsArray;
 use arrow::array::{Array, ArrayRef, RecordBatch, UInt64Array};
-use arrow::compute::interleave;
+use arrow::compute::{interleave, take_record_batch};
 use arrow::datatypes::UInt64Type;
 
-use super::spool::{Held, Spool};
+use super::spool::{Held, Spool, compact};
 use crate::error::Result;
+use crate::write::conform::batch_bytes;
+
+/// A spilled patch carries its schema, so smaller ones would be mostly that.
+const MIN_BLOCK_BYTES: usize = 16 << 10;
 
 pub(super) struct Patch {
     /// Ascending positions in the table's schema.
@@ -20,17 +24,46 @@ pub(super) struct Patch {
 }
 
 impl Patch {
-    pub fn new(
+    /// Patches of about `block_bytes` each. When a merge's chunks all reach all over a file, any
+    /// piece of it needs a few rows of every chunk, and must not have to load many more.
+    pub fn cut(
         columns: &Arc<[usize]>,
         positions: Vec<u64>,
         values: &RecordBatch,
+        block_bytes: usize,
         spool: &mut Spool,
-    ) -> Result<Self> {
-        let span = positions[0]..positions[positions.len() - 1] + 1;
-        let arrays = [Arc::new(UInt64Array::from(positions)) as ArrayRef];
-        let arrays = arrays.into_iter().chain(values.columns().iter().cloned());
+    ) -> Result<Vec<Self>> {
+        let (count, positions) = (positions.len(), UInt64Array::from(positions));
+        let arrays =
+            [Arc::new(positions.clone()) as ArrayRef].into_iter().chain(values.columns().to_vec());
         let rows = RecordBatch::try_from_iter(arrays.map(|array| ("", array)))?;
-        Ok(Self { columns: columns.clone(), span, rows: spool.hold(rows)? })
+        let blocks = batch_bytes(&rows).div_ceil(block_bytes.max(MIN_BLOCK_BYTES));
+        let step = count.div_ceil(blocks.max(1)).max(1);
+        let block = |start: usize| {
+            let end = count.min(start + step);
+            let span = positions.value(start)..positions.value(end - 1) + 1;
+            Ok(Self {
+                columns: columns.clone(),
+                span,
+                rows: spool.hold(rows.slice(start, end - start))?,
+            })
+        };
+        (0..count).step_by(step).map(block).collect()
+    }
+
+    /// Its rows within `range`, in memory of their own if they had to be loaded.
+    fn load(&self, range: &Range<u64>) -> Result<RecordBatch> {
+        let rows = self.rows.load()?;
+        let positions = rows.column(0).as_primitive::<UInt64Type>().values();
+        let [start, end] =
+            [range.start, range.end].map(|bound| positions.partition_point(|at| *at < bound));
+        if matches!(self.rows, Held::Memory(_)) || end - start > rows.num_rows() / 2 {
+            return Ok(rows);
+        }
+        compact(&take_record_batch(
+            &rows,
+            &UInt64Array::from_iter_values(start as u64..end as u64),
+        )?)
     }
 
     pub fn overlaps(&self, range: &Range<u64>) -> bool {
@@ -53,9 +86,9 @@ impl Overlay {
     pub fn new(patches: &[Patch], batches: &[&[i64]]) -> Result<Self> {
         let mut overlay = Self { patches: Vec::new(), hits: vec![Vec::new(); batches.len()] };
         let spans = batches.iter().map(|rows| rows[0] as u64..rows[rows.len() - 1] as u64 + 1);
-        for patch in patches.iter().filter(|patch| spans.clone().any(|span| patch.overlaps(&span)))
-        {
-            let (loaded, number) = (patch.rows.load()?, overlay.patches.len());
+        let all = spans.clone().reduce(|first, last| first.start..last.end).unwrap_or_default();
+        for patch in patches.iter().filter(|patch| patch.overlaps(&all)) {
+            let (loaded, number) = (patch.load(&all)?, overlay.patches.len());
             let positions = loaded.column(0).as_primitive::<UInt64Type>().values();
             for ((rows, span), hits) in batches.iter().zip(spans.clone()).zip(&mut overlay.hits) {
                 let index_of = |position: u64| positions.partition_point(|other| *other < position);

@@ -92,17 +92,17 @@ impl Rewriter {
             .flat_map(|(group, rows)| self.jobs(&file, &footer, group, rows, &gone))
             .collect();
 
-        let run = |job| {
-            let (rewriter, file, footer) = (self.clone(), file.clone(), footer.clone());
-            // Slots are given in order, so a file's next group never waits for a later one.
+        // One at a time, so that a file's next group never waits for a slot that a later one has.
+        let admit = |job| {
             let slot = self.slots.clone().acquire_owned();
-            async move {
-                let slot = slot.await.expect("the semaphore is never closed");
-                let group = task::spawn(async move { rewriter.run(&file, &footer, job).await });
-                Result::<_>::Ok((group.await?, slot))
-            }
+            async move { (job, slot.await.expect("the semaphore is never closed")) }
         };
-        let mut groups = stream::iter(jobs).map(run).buffered(task::cores() + 1).boxed();
+        let run = |(job, slot)| {
+            let (rewriter, file, footer) = (self.clone(), file.clone(), footer.clone());
+            task::spawn(async move { Ok((rewriter.run(&file, &footer, job).await?, slot)) })
+        };
+        let mut groups =
+            stream::iter(jobs).then(admit).map(run).buffered(task::cores() + 1).boxed();
         let directory =
             partition::directory(&old.partition_values, &file.definition.partition_fields);
         let mut new = PartitionFiles::new(old.partition_values.clone(), directory);

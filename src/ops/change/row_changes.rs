@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, RecordBatch, make_comparator};
+use arrow::array::{RecordBatch, make_comparator};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{SortOptions, cast, filter_record_batch};
 
@@ -12,7 +12,7 @@ use super::spool::{Held, Spool, memory_share};
 use crate::error::Result;
 use crate::format::action::DataFile;
 use crate::format::definition::Definition;
-use crate::format::deletion_vector::Positions;
+use crate::format::deletion_vector::{Positions, positions_of};
 use crate::format::features::{CHANGE_DATA_FEED, DELETION_VECTORS};
 use crate::format::partition;
 use crate::storage::Storage;
@@ -27,7 +27,7 @@ pub(crate) struct RowId {
 
 /// Each file's number, with the positions of its rows.
 pub(crate) fn by_file(rows: &[RowId]) -> impl Iterator<Item = (usize, Positions)> {
-    let positions = |rows: &[RowId]| rows.iter().map(|row| row.position).collect();
+    let positions = |rows: &[RowId]| positions_of(rows.iter().map(|row| row.position));
     rows.chunk_by(|a, b| a.file == b.file).map(move |rows| (rows[0].file, positions(rows)))
 }
 
@@ -40,7 +40,7 @@ pub(super) struct FileChanges {
     pub patched: Positions,
     /// Updated by leaving this file for a new one.
     pub moved: Positions,
-    /// The new values of patched rows, and of moved ones.
+    /// The new values of both kinds.
     pub patches: Vec<Patch>,
     /// Moved rows whose new values are among the added rows, so that the old are never read.
     pub replaced: Positions,
@@ -112,11 +112,12 @@ impl RowChanges {
 
     /// Notes that `rows` are about to change, and finds one that has changed before.
     pub fn claim(&mut self, rows: &[RowId]) -> Option<usize> {
-        let mut first_repeat = None;
-        for (index, row) in rows.iter().enumerate() {
-            if !self.files[row.file].claimed.insert(row.position) {
-                first_repeat.get_or_insert(index);
-            }
+        let mut first_repeat = rows.windows(2).position(|pair| pair[0] == pair[1]).map(|at| at + 1);
+        for (file, positions) in by_file(rows) {
+            let claimed = &mut self.files[file].claimed;
+            let earlier = (&positions & &*claimed).min().map(|position| RowId { file, position });
+            first_repeat = first_repeat.or(earlier.and_then(|row| rows.binary_search(&row).ok()));
+            *claimed |= positions;
         }
         first_repeat
     }
@@ -143,36 +144,47 @@ impl RowChanges {
         columns: &Arc<[usize]>,
         values: RecordBatch,
     ) -> Result<()> {
-        let needs_no_old_row =
-            columns.len() == self.definition.schema.fields.len() && !self.has_feed;
         let mut start = 0;
         for rows in rows.chunk_by(|a, b| a.file == b.file) {
-            let mut values = values.slice(start, rows.len());
+            self.update_file(rows, columns, values.slice(start, rows.len()))?;
             start += rows.len();
-            let moves = self.moves(rows[0].file, columns, &values)?;
-            let positions = |chosen: &BooleanBuffer| {
-                chosen.set_indices().map(|row| rows[row].position).collect::<Vec<_>>()
-            };
-            let (file, mut to_patch) =
-                (&mut self.files[rows[0].file], BooleanBuffer::new_set(rows.len()));
-            file.patched.extend(positions(&!&moves));
-            if !needs_no_old_row {
-                file.moved.extend(positions(&moves));
-            } else if moves.count_set_bits() > 0 {
-                file.replaced.extend(positions(&moves));
-                to_patch = !&moves;
-                self.added.push(self.spool.hold(filter_record_batch(&values, &moves.into())?)?);
-                values = filter_record_batch(&values, &BooleanArray::from(to_patch.clone()))?;
-            }
-            if values.num_rows() > 0 {
-                file.patches.push(Patch::new(
-                    columns,
-                    positions(&to_patch),
-                    &values,
-                    &mut self.spool,
-                )?);
-            }
         }
+        Ok(())
+    }
+
+    fn update_file(
+        &mut self,
+        rows: &[RowId],
+        columns: &Arc<[usize]>,
+        values: RecordBatch,
+    ) -> Result<()> {
+        let moves = self.moves(rows[0].file, columns, &values)?;
+        let (stays, file) = (!&moves, &mut self.files[rows[0].file]);
+        let positions = |chosen: &BooleanBuffer| -> Vec<_> {
+            chosen.set_indices().map(|row| rows[row].position).collect()
+        };
+        let values_of =
+            |chosen: &BooleanBuffer| filter_record_batch(&values, &chosen.clone().into());
+        file.patched |= positions_of(positions(&stays));
+        let needs_old_rows = columns.len() < self.definition.schema.fields.len() || self.has_feed;
+        let to_patch = if needs_old_rows {
+            file.moved |= positions_of(positions(&moves));
+            BooleanBuffer::new_set(rows.len())
+        } else {
+            file.replaced |= positions_of(positions(&moves));
+            if moves.count_set_bits() > 0 {
+                self.added.push(self.spool.hold(values_of(&moves)?)?);
+            }
+            stays
+        };
+        let block_bytes = memory_share(&self.storage.options, 1024);
+        file.patches.extend(Patch::cut(
+            columns,
+            positions(&to_patch),
+            &values_of(&to_patch)?,
+            block_bytes,
+            &mut self.spool,
+        )?);
         Ok(())
     }
 

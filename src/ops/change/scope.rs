@@ -5,8 +5,10 @@ use std::sync::Arc;
 use datafusion::logical_expr::LogicalPlan;
 
 use super::source_chunk::SourceChunk;
+use crate::commit::staged::Staged;
+use crate::engine::batches::Batches;
 use crate::engine::catalog::Catalog;
-use crate::engine::condition::Condition;
+use crate::engine::condition::{Condition, has_subquery};
 use crate::engine::fragment::Sql;
 use crate::engine::planner::{Planner, Relation};
 use crate::engine::row_provider::RowProvider;
@@ -17,7 +19,6 @@ use crate::log::Log;
 use crate::log::file_rows::FileRows;
 use crate::log::snapshot::Snapshot;
 use crate::scan::predicate::Predicate;
-use crate::{commit::staged::Staged, engine::batches::Batches};
 
 const TARGET: &str = "__lakebed_target";
 const SOURCE: &str = "__lakebed_source";
@@ -61,6 +62,12 @@ impl Names {
     }
 }
 
+#[derive(PartialEq)]
+pub(crate) enum Order {
+    Any,
+    AsGiven,
+}
+
 pub(crate) struct Scope {
     pub names: Names,
     pub snapshot: Snapshot,
@@ -73,11 +80,6 @@ impl Scope {
     pub fn new(names: &Names, snapshot: &Snapshot) -> Result<Self> {
         let mut planner = Planner::new(&names.catalog, Some(snapshot))?;
         planner.register(same::function())?;
-        let optimizer = &mut planner.state.config_mut().options_mut().optimizer;
-        // The source is in memory, so it is the side to build one hash table from. The target then
-        // streams past it in order.
-        optimizer.join_reordering = false;
-        optimizer.repartition_joins = false;
         let definition = snapshot.definition().clone();
         Ok(Self { names: names.clone(), snapshot: snapshot.clone(), definition, planner })
     }
@@ -102,7 +104,20 @@ impl Scope {
         source: Option<&SourceChunk>,
     ) -> Result<Batches> {
         let plan = self.plan(query, target, source).await?;
-        Batches::execute(&self.planner.state, &plan).await
+        self.execute(&plan, Order::Any).await
+    }
+
+    pub async fn execute(&self, plan: &LogicalPlan, order: Order) -> Result<Batches> {
+        let mut state = self.planner.state.clone();
+        let options = state.config_mut().options_mut();
+        // A merge's source is in memory, so it is the side to build one hash table from, and the
+        // target streams past it in order. A subquery's join has to go by the sizes.
+        options.optimizer.join_reordering = has_subquery(plan)?;
+        options.optimizer.repartition_joins = false;
+        if order == Order::AsGiven {
+            options.execution.target_partitions = 1;
+        }
+        Batches::execute(&state, plan).await
     }
 
     /// Whether `rows`, which is what follows FROM, gives any.

@@ -7,9 +7,10 @@ use arrow::compute::{filter_record_batch, interleave};
 use arrow::datatypes::{
     DataType as ArrowType, Field as ArrowField, Fields, Schema as ArrowSchema, SchemaRef,
 };
+use datafusion::common::ScalarValue;
 use datafusion::datasource::MemTable;
 
-use crate::engine::file_scan::engine_schema;
+use crate::engine::layout::engine_schema;
 use crate::engine::planner::Relation;
 use crate::error::Result;
 use crate::format::cast::{Strings, describe_row};
@@ -67,6 +68,18 @@ impl SourceChunk {
         let shown =
             self.batches.iter().zip(keep).map(|(batch, keep)| filter_record_batch(batch, &keep));
         Ok(Self { shown: shown.collect::<Result<_, _>>()?, ..self.clone() })
+    }
+
+    /// The same rows with `value` in all of one column.
+    pub fn with_constant(&self, column: &str, value: &ScalarValue) -> Result<Self> {
+        let position = self.layout.index_of(column)?;
+        let fill = |batch: &RecordBatch| {
+            let mut columns = batch.columns().to_vec();
+            columns[position] = value.to_array_of_size(batch.num_rows())?;
+            Ok(RecordBatch::try_new(self.layout.clone(), columns)?)
+        };
+        let batches: Arc<[_]> = self.batches.iter().map(fill).collect::<Result<_>>()?;
+        Ok(Self { shown: batches.clone(), batches, ..self.clone() })
     }
 
     pub fn len(&self) -> usize {

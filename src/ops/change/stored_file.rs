@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
+use arrow::compute::filter_record_batch;
 use arrow::datatypes::Int64Type;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
@@ -11,12 +12,13 @@ use parquet::file::metadata::ParquetMetaData;
 
 use super::patch::Overlay;
 use super::row_changes::FileChanges;
+use super::spool::compact;
 use crate::engine::file_reader::DataFileReader;
 use crate::engine::file_scan::{FileScan, ROW_INDEX};
-use crate::engine::row_selection::{row_groups, within};
+use crate::engine::row_selection::{mask, row_groups, within};
 use crate::error::Result;
 use crate::format::definition::Definition;
-use crate::format::deletion_vector::Positions;
+use crate::format::deletion_vector::{Positions, positions_of};
 use crate::log::file_rows::FileRows;
 use crate::storage::{Storage, task};
 use crate::write::ROW_GROUP_ROWS;
@@ -71,14 +73,33 @@ impl StoredFile {
     pub async fn read(&self, columns: &[usize], positions: Positions) -> Result<Piece> {
         let names =
             columns.iter().map(|&column| self.definition.schema.fields[column].name.as_str());
-        let rows = vec![FileRows::only(self.changes.file.clone(), positions)];
+        let span = positions.min().unwrap_or(0)..positions.max().map_or(0, |last| last + 1);
+        let mut decoded = Positions::new();
+        decoded.insert_range(span.clone());
+        // Decoding a few rows too many is faster than stepping around each.
+        let is_dense = positions.len() > decoded.len() / 2;
+        let unwanted = (is_dense && positions != decoded).then(|| &decoded - &positions);
+        let rows =
+            FileRows::only(self.changes.file.clone(), if is_dense { decoded } else { positions });
         let scan = FileScan::new(
             &self.storage,
             &self.definition,
-            rows,
+            vec![rows],
             names.chain([ROW_INDEX]).collect(),
         );
-        let mut batches: Vec<_> = scan.in_order().await?.try_collect().await?;
+        let mut start = span.start;
+        let trim = |batch: Result<RecordBatch>| {
+            let (batch, first) = (batch?, start);
+            start += batch.num_rows() as u64;
+            match &unwanted {
+                Some(unwanted) => {
+                    Ok(filter_record_batch(&batch, &mask(unwanted, false, first..start).into())?)
+                }
+                None if is_dense => Ok(batch),
+                None => compact(&batch),
+            }
+        };
+        let mut batches: Vec<_> = scan.in_order().await?.map(trim).try_collect().await?;
         batches.retain(|batch| batch.num_rows() > 0);
         let positions: Vec<_> =
             batches.iter_mut().map(|batch| batch.remove_column(columns.len())).collect();
@@ -114,7 +135,7 @@ pub(super) fn images(
             let footer = file.reader()?.footer().await?;
             for (group, rows) in row_groups(&footer).enumerate() {
                 let ranges = file.pieces(&footer, group, rows).into_iter();
-                pieces.extend(ranges.map(|range| within(&chosen, range).collect::<Positions>()));
+                pieces.extend(ranges.map(|range| positions_of(within(&chosen, range))));
             }
         }
         pieces.retain(|positions| !positions.is_empty());

@@ -1,15 +1,16 @@
 //! Binds a clause's assignments to the table's columns, and builds the new values.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, NullArray, RecordBatch, StructArray};
-use arrow::datatypes::{Field as ArrowField, Fields};
+use arrow::array::{ArrayRef, NullArray, RecordBatch};
 
 use super::clause::{Action, Assignment, Values};
 use super::scope::Names;
 use super::source_chunk::SourceChunk;
-use crate::engine::file_scan::{engine_schema, to_engine};
+use super::structs::{first_missing, laid_over, missing_field, with_field};
 use crate::engine::fragment::Sql;
+use crate::engine::layout::{engine_schema, to_engine};
 use crate::error::{Error, Result};
 use crate::format::cast::{Rejection, Strings, check_not_null};
 use crate::format::schema::{DataType, Field, Schema, same_name};
@@ -42,6 +43,14 @@ struct NewColumn {
     whole: Origin,
     /// Fields to replace within `whole`.
     parts: Vec<(Vec<String>, Origin)>,
+    /// If `whole` is a struct that lacks fields: the value to take those from, and its own type.
+    under: Option<(Origin, DataType)>,
+}
+
+impl NewColumn {
+    fn of(field: &Field, whole: Origin) -> Self {
+        Self { field: field.clone(), whole, parts: Vec::new(), under: None }
+    }
 }
 
 /// The values that one clause gives.
@@ -65,137 +74,91 @@ pub(crate) fn without_alias<'a>(path: &'a [String], alias: &str, table: &Schema)
     }
 }
 
-/// The first field of `stored`, at any depth, that `given` lacks.
-fn missing_field(stored: &DataType, given: &DataType, name: &str) -> Option<String> {
-    match (stored, given) {
-        (DataType::Struct(stored), DataType::Struct(given)) => {
-            stored.fields.iter().find_map(|field| {
-                let name = format!("{name}.{}", field.name);
-                match given.field(&field.name) {
-                    Some(found) => missing_field(&field.data_type, &found.data_type, &name),
-                    None => Some(name),
-                }
-            })
-        }
-        (DataType::Array { element: stored, .. }, DataType::Array { element: given, .. })
-        | (DataType::Map { value: stored, .. }, DataType::Map { value: given, .. }) => {
-            missing_field(stored, given, name)
-        }
-        _ => None,
-    }
-}
-
-/// `*` takes every value from the source, so a column or field that it lacks would erase data.
-pub(crate) fn check_complete(table: &[Field], source: &Schema) -> Result<()> {
-    let missing = table.iter().find_map(|field| match source.field(&field.name) {
-        Some(found) => missing_field(&field.data_type, &found.data_type, &field.name),
-        None => Some(field.name.clone()),
-    });
-    missing.map_or(Ok(()), |name| {
-        Err(Error::invalid(format!(
-            "the source lacks the column '{name}'; add it, or allow that with schema evolution \
-             (--merge-schema), under which updated rows keep it and new rows get NULL"
-        )))
-    })
-}
-
-/// An assignment for each field of `given` that lies within a struct that lacks some.
-fn by_field(path: Vec<String>, value: Sql, stored: &DataType, given: &DataType) -> Vec<Assignment> {
-    match (stored, given) {
-        (DataType::Struct(inner), DataType::Struct(fields))
-            if missing_field(stored, given, "").is_some() =>
-        {
-            let shared =
-                fields.fields.iter().filter_map(|field| Some((inner.field(&field.name)?, field)));
-            let assign = |(stored, given): (&Field, &Field)| {
-                let path = [&path[..], std::slice::from_ref(&stored.name)].concat();
-                by_field(path, value.dot(&given.name), &stored.data_type, &given.data_type)
-            };
-            shared.flat_map(assign).collect()
-        }
-        _ => vec![Assignment { path, value }],
-    }
-}
-
 impl NewValues {
     pub fn bind(action: &Action, binding: Binding) -> Result<Self> {
-        let Some(values) = action.values() else { return Ok(Self::default()) };
-        let Binding { names, before, after, source, star, evolves } = binding;
-        let is_insert = matches!(action, Action::Insert(_));
+        let (after, is_insert) = (binding.after, matches!(action, Action::Insert(_)));
         let mut bound = Self::default();
-        let mut columns: Vec<Option<NewColumn>> = after.fields.iter().map(|_| None).collect();
-        let whole =
-            |field: &Field, whole| NewColumn { field: field.clone(), whole, parts: Vec::new() };
-        let mut assignments = Vec::new();
-        match values {
-            Values::Named(named) => assignments.clone_from(named),
-            Values::InOrder(listed) if listed.len() != before.fields.len() => {
-                return Err(Error::invalid(format!(
-                    "INSERT gives {} values for the {} columns {}",
-                    listed.len(),
-                    before.fields.len(),
-                    before.names()
-                )));
+        let mut columns = match action.values() {
+            None => return Ok(bound),
+            Some(Values::All) => bound.bind_all(is_insert, binding)?,
+            Some(Values::Named(assignments)) => {
+                bound.bind_named(assignments, is_insert, binding)?
             }
-            Values::InOrder(listed) => {
-                let named = before.fields.iter().zip(listed.iter().cloned());
-                assignments.extend(
-                    named.map(|(f, value)| Assignment { path: vec![f.name.clone()], value }),
-                );
+            Some(Values::InOrder(values)) => {
+                bound.bind_named(&in_order(values, binding.before)?, is_insert, binding)?
             }
-            Values::All => {
-                if !evolves {
-                    check_complete(&after.fields, star)?;
-                }
-                for (field, column) in after.fields.iter().zip(&mut columns) {
-                    let Some(given) = star.field(&field.name) else { continue };
-                    let (path, value) = (vec![field.name.clone()], names.of_source(&given.name));
-                    let fields = by_field(path, value, &field.data_type, &given.data_type);
-                    match is_insert || fields.first().is_some_and(|first| first.path.len() == 1) {
-                        true => {
-                            *column = source
-                                .position(&given.name)
-                                .map(|at| whole(field, Origin::Source(at)))
-                        }
-                        false => assignments.extend(fields),
-                    }
-                }
-            }
+        };
+        for (position, field) in after.fields.iter().enumerate().filter(|_| is_insert) {
+            columns.entry(position).or_insert_with(|| NewColumn::of(field, Origin::Null));
         }
+        let (positions, columns): (Vec<_>, _) = columns.into_iter().unzip();
+        Ok(Self { positions: positions.into(), columns, ..bound })
+    }
 
-        let mut assigned: Vec<Vec<String>> = Vec::new();
+    fn bind_all(
+        &mut self,
+        is_insert: bool,
+        binding: Binding,
+    ) -> Result<BTreeMap<usize, NewColumn>> {
+        let Binding { names, before, after, source, star, evolves } = binding;
+        // Every value comes from the source, so a column or field that it lacks would erase data.
+        if let Some(name) = first_missing(after, star).filter(|_| !evolves) {
+            return Err(Error::invalid(format!(
+                "the source lacks the column '{name}'; add it, or allow that with schema evolution \
+                 (--merge-schema), under which updated rows keep it and new rows get NULL"
+            )));
+        }
+        let mut columns = BTreeMap::new();
+        for (position, field) in after.fields.iter().enumerate() {
+            let (Some(given), Some(at)) = (star.field(&field.name), source.position(&field.name))
+            else {
+                continue;
+            };
+            let is_partial = missing_field(&field.data_type, &given.data_type, "").is_some();
+            let keeps = is_partial && !is_insert && before.field(&field.name).is_some();
+            let under = keeps
+                .then(|| (self.computed(names.of_target(&field.name)), given.data_type.clone()));
+            columns
+                .insert(position, NewColumn { under, ..NewColumn::of(field, Origin::Source(at)) });
+        }
+        match columns.is_empty() {
+            true => Err(Error::invalid("the source has none of the table's columns")),
+            false => Ok(columns),
+        }
+    }
+
+    fn bind_named(
+        &mut self,
+        assignments: &[Assignment],
+        is_insert: bool,
+        binding: Binding,
+    ) -> Result<BTreeMap<usize, NewColumn>> {
+        let Binding { names, before, after, evolves, .. } = binding;
+        let (mut columns, mut assigned) = (BTreeMap::new(), Vec::<Vec<String>>::new());
         for Assignment { path, value } in assignments {
-            let leaf = after.resolve(without_alias(&path, &names.target, after))?;
+            let leaf = after.resolve(without_alias(path, &names.target, after))?;
             let name = leaf.path.join(".");
             if assigned.iter().any(|other| other.iter().zip(&leaf.path).all(|(a, b)| a == b)) {
                 return Err(Error::invalid(format!("column '{name}' is given two values")));
             }
             let position = after.position(&leaf.path[0]).expect("the path was resolved");
-            let (field, origin) = (&after.fields[position], bound.computed(value));
+            let (field, origin) = (&after.fields[position], self.computed(value.clone()));
             if !evolves {
-                bound.replaced.push((bound.expressions.len() - 1, name, leaf.data_type));
+                self.replaced.push((self.expressions.len() - 1, name, leaf.data_type));
             }
             if let [_] = leaf.path[..] {
-                columns[position] = Some(whole(field, origin));
+                columns.insert(position, NewColumn::of(field, origin));
             } else {
-                let column = columns[position].get_or_insert_with(|| {
+                let column = columns.entry(position).or_insert_with(|| {
                     let is_stored = !is_insert && before.field(&field.name).is_some();
-                    let old = is_stored.then(|| bound.computed(names.of_target(&field.name)));
-                    whole(field, old.unwrap_or(Origin::Null))
+                    let old = is_stored.then(|| self.computed(names.of_target(&field.name)));
+                    NewColumn::of(field, old.unwrap_or(Origin::Null))
                 });
                 column.parts.push((leaf.path[1..].to_vec(), origin));
             }
             assigned.push(leaf.path);
         }
-        let filled =
-            after.fields.iter().zip(columns).enumerate().filter_map(|(at, (field, column))| {
-                Some((at, column.or_else(|| is_insert.then(|| whole(field, Origin::Null)))?))
-            });
-        let (positions, columns): (Vec<_>, _) = filled.unzip();
-        if positions.is_empty() {
-            return Err(Error::invalid("the source has none of the table's columns"));
-        }
-        Ok(Self { positions: positions.into(), columns, ..bound })
+        Ok(columns)
     }
 
     fn computed(&mut self, expression: Sql) -> Origin {
@@ -235,8 +198,11 @@ impl NewValues {
             })
         };
         let mut arrays = Vec::with_capacity(self.columns.len());
-        for NewColumn { field, whole, parts } in &self.columns {
+        for NewColumn { field, whole, parts, under } in &self.columns {
             let (mut values, strings) = array(*whole)?;
+            if let Some((old, given)) = under {
+                values = laid_over(&array(*old)?.0, values, &field.data_type, given)?;
+            }
             for (path, origin) in parts {
                 values = with_field(&values, path, array(*origin)?.0)?;
             }
@@ -251,17 +217,18 @@ impl NewValues {
     }
 }
 
-/// `parent` with `value` at `path`. As in Spark, a NULL struct becomes one whose other fields are NULL.
-fn with_field(parent: &ArrayRef, path: &[String], value: ArrayRef) -> Result<ArrayRef> {
-    let Some((name, rest)) = path.split_first() else { return Ok(value) };
-    let (fields, children) = parent.as_struct_opt().map(StructArray::flatten).unwrap_or_default();
-    let mut children: Vec<_> = fields.iter().map(|field| field.name()).zip(children).collect();
-    let old = children.extract_if(.., |(stored, _)| *stored == name).next();
-    let old = old.map_or_else(|| Arc::new(NullArray::new(value.len())) as _, |(_, child)| child);
-    children.push((name, with_field(&old, rest, value)?));
-    let fields: Fields = children
-        .iter()
-        .map(|(name, child)| ArrowField::new(*name, child.data_type().clone(), true))
-        .collect();
-    Ok(Arc::new(StructArray::try_new(fields, children.into_iter().map(|c| c.1).collect(), None)?))
+fn in_order(values: &[Sql], table: &Schema) -> Result<Vec<Assignment>> {
+    if values.len() != table.fields.len() {
+        return Err(Error::invalid(format!(
+            "INSERT gives {} values for the {} columns {}",
+            values.len(),
+            table.fields.len(),
+            table.names()
+        )));
+    }
+    let assign = |(field, value): (&Field, &Sql)| Assignment {
+        path: vec![field.name.clone()],
+        value: value.clone(),
+    };
+    Ok(table.fields.iter().zip(values).map(assign).collect())
 }

@@ -49,9 +49,18 @@ pub(super) fn star(
     };
     let kept = source.fields.iter().filter(|f| !request.ignores(&f.name) && !is_control(&f.name));
     let star = Schema::new(kept.cloned());
+    let sequence = request.events.as_ref().and_then(|events| events.sequence.as_deref());
     // SQL leaves out what the table lacks, but here nothing else could have had a use for it.
-    let extra = star.fields.iter().find(|field| table.field(&field.name).is_none());
-    match extra.filter(|_| request.is_upsert() && !request.merge_schema) {
+    let is_extra =
+        |field: &&Field| table.field(&field.name).is_none() && !request.may_add(&field.name);
+    match star.fields.iter().find(is_extra).filter(|_| request.is_upsert()) {
+        Some(Field { name, .. }) if sequence.is_some_and(|column| same_name(column, name)) => {
+            Err(Error::invalid(format!(
+                "the table lacks the column '{name}', so it cannot tell a late change from a new \
+                 one; add it with --merge-schema, or if changes never come late, leave it out with \
+                 --ignore-columns"
+            )))
+        }
         Some(Field { name, .. }) => Err(Error::invalid(format!(
             "the source has a column '{name}' that the table lacks (it has {}); add it with \
              --merge-schema, or leave it out with --ignore-columns",
@@ -59,6 +68,18 @@ pub(super) fn star(
         ))),
         None => Ok(star),
     }
+}
+
+/// `source` with the table's type for each column that `is_chosen`.
+pub(super) fn typed_as(
+    source: &Schema,
+    table: &Schema,
+    is_chosen: impl Fn(&str) -> bool,
+) -> Schema {
+    let retyped = |field: &Field| {
+        table.field(&field.name).filter(|_| is_chosen(&field.name)).unwrap_or(field).relaxed()
+    };
+    Schema::new(source.fields.iter().map(retyped))
 }
 
 /// `table` with the columns and fields that the merge adds. `sequence` is the type that orders
@@ -85,7 +106,7 @@ pub(super) fn evolved(
     let can_add =
         |field: &Field| table.schema.field(&field.name).is_none() || field.data_type.is_nested();
     let incoming =
-        star.fields.iter().filter(|f| request.merge_schema && is_assigned(f) && can_add(f));
+        star.fields.iter().filter(|f| request.may_add(&f.name) && is_assigned(f) && can_add(f));
     let mut schema =
         evolution::accept(&table.schema, &Schema::new(incoming.cloned()), NewColumns::Add)?;
     if let Some(sequence) = sequence {

@@ -1,33 +1,29 @@
 //! A source of change events: puts each key's events in order, and keeps those that count.
 
-use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use arrow::array::{
-    Array, ArrayRef, BooleanArray, RecordBatch, TimestampMicrosecondArray, UInt32Array,
-};
-use arrow::compute::{concat_batches, partition, take_record_batch};
+use arrow::array::{Array, BooleanArray, RecordBatch, new_null_array};
 use datafusion::datasource::empty::EmptyTable;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::StreamExt;
+use parking_lot::Mutex;
 
+use super::event_order::Reducer;
 use super::finder::Loaded;
-use super::source_rows::{Rows, SourceRows, converted};
+use super::source_rows::{SourceRows, converted};
 use super::when::{Case, MergeClause};
 use super::{Request, columns};
-use crate::engine::condition::Condition;
-use crate::engine::file_scan::engine_schema;
+use crate::engine::condition::{Condition, RowFunction};
 use crate::engine::fragment::Sql;
+use crate::engine::layout::{as_stored, engine_schema};
 use crate::engine::planner::{Planner, Relation};
-use crate::engine::same::{SAME, same_rows};
+use crate::engine::same::SAME;
 use crate::engine::sort::sort;
 use crate::error::{Error, Result};
-use crate::format::cast::{brief, describe_row};
+use crate::format::cast::describe_row;
 use crate::format::schema::{DataType, Field, Schema};
 use crate::log::snapshot::Snapshot;
 use crate::ops::change::clause::{Action, Clause, Values};
 use crate::ops::change::scope::Names;
-use crate::ops::change::spool::compact;
 use crate::write::conform::in_layout;
 use crate::write::source::Source;
 
@@ -48,7 +44,57 @@ pub(super) fn agree_in<'a>(names: &Names, columns: impl Iterator<Item = &'a str>
     Sql::fill(&format!("{SAME}(?)"), [&Sql::join(pairs, ",")])
 }
 
+/// Gives each event its [`SEQUENCE`] and [`IS_DELETE`], and counts them.
+struct Marker {
+    /// By position in the source. Without it, the sequence is NULL.
+    sequence: Option<usize>,
+    is_delete: Option<RowFunction>,
+    rows: u64,
+    deletes: u64,
+}
+
+impl Marker {
+    fn mark(&mut self, batch: RecordBatch) -> Result<RecordBatch> {
+        let (rows, sequence) = (batch.num_rows(), self.sequence.map(|at| batch.column(at).clone()));
+        let nulls = sequence.as_ref().and_then(|sequence| sequence.logical_nulls());
+        if let Some(row) = nulls.and_then(|nulls| (!nulls.inner()).set_indices().next()) {
+            return Err(Error::invalid(format!(
+                "row {} of the source ({}) has NULL in the column to sequence by",
+                self.rows + row as u64 + 1,
+                describe_row(&batch, row)
+            )));
+        }
+        let deletes = self.is_delete.as_ref().map(|test| test.is_true(&batch)).transpose()?;
+        let deletes = deletes.unwrap_or_else(|| BooleanArray::from(vec![false; rows]));
+        self.rows += rows as u64;
+        self.deletes += deletes.true_count() as u64;
+        let sequence =
+            sequence.unwrap_or_else(|| new_null_array(&DataType::Timestamp.to_arrow(), rows));
+        let names = batch.schema_ref().fields().iter().map(|field| field.name().as_str());
+        let marks = [(SEQUENCE, sequence), (IS_DELETE, Arc::new(deletes) as _)];
+        Ok(RecordBatch::try_from_iter(names.zip(batch.columns().to_vec()).chain(marks))?)
+    }
+}
+
 impl Events {
+    /// Also gives the columns that only tell deletes from other events.
+    async fn marker(&self, names: &Names, given: &Schema) -> Result<(Marker, Vec<String>)> {
+        let position = |name: &String| given.require(name).map(|_| given.position(name));
+        let sequence = self.sequence.as_ref().map(position).transpose();
+        let sequence =
+            sequence.map_err(|error| error.context("cannot sequence the source"))?.flatten();
+        let mut marker = Marker { sequence, is_delete: None, rows: 0, deletes: 0 };
+        let Some(condition) = &self.delete_when else { return Ok((marker, Vec::new())) };
+        let table = Arc::new(EmptyTable::new(engine_schema(&given.fields)));
+        let rows = (&Sql::name(&names.source), Relation { table, columns: given.clone() });
+        let mut planner = Planner::new(&names.catalog, None)?;
+        let (test, tested) =
+            Condition::on_rows(&mut planner, rows, condition, "delete-when").await?;
+        marker.is_delete = Some(test);
+        let controls = tested.into_iter().filter(|at| Some(*at) != sequence);
+        Ok((marker, controls.map(|at| given.fields[at].name.clone()).collect()))
+    }
+
     pub async fn load(
         &self,
         request: &Request,
@@ -56,96 +102,43 @@ impl Events {
         given: Schema,
         snapshot: &Snapshot,
     ) -> Result<Loaded> {
-        let (storage, table) = (snapshot.storage(), snapshot.definition());
-        // In the table's own types, events compare with each other and with its rows as they are stored.
-        let typed = |table: &Schema| {
-            let stored =
-                |field: &Field| table.field(&field.name).filter(|_| !request.ignores(&field.name));
-            let retyped =
-                |f: &Field| Field::new(&f.name, stored(f).unwrap_or(f).data_type.relaxed());
-            Schema::new(given.fields.iter().map(retyped))
-        };
-        let delete_test = async |columns: &Schema| {
-            let Some(condition) = &self.delete_when else { return Ok(None) };
-            let table = Arc::new(EmptyTable::new(engine_schema(&columns.fields)));
-            let rows =
-                (&Sql::name(&request.names.source), Relation { table, columns: columns.clone() });
-            let mut planner = Planner::new(&request.names.catalog, None)?;
-            Condition::on_rows(&mut planner, rows, condition, "delete-when").await.map(Some)
-        };
-        let tested = delete_test(&given).await?.into_iter().flat_map(|(_, positions)| positions);
-        let mut controls: Vec<_> =
-            tested.map(|position| given.fields[position].name.clone()).collect();
-        controls.extend(self.sequence.clone().filter(|_| self.keeps_history));
-        let sequence =
-            self.sequence.as_ref().map(|name| given.require(name).map(|_| given.position(name)));
-        let sequence = sequence
-            .transpose()
-            .map_err(|error| error.context("cannot sequence the source"))?
-            .flatten();
+        let (options, table) = (&snapshot.storage().options, snapshot.definition());
+        let (marker, controls) = self.marker(&request.names, &given).await?;
         let star = columns::star(request, &table.schema, &given, &controls)?;
-        let mut columns = typed(&columns::evolved(request, table, &star, None)?.schema);
+        // In the table's own types, events compare with each other and with its rows as stored.
+        let evolved = columns::evolved(request, table, &star, None)?;
+        let mut columns =
+            columns::typed_as(&given, &evolved.schema, |name| star.field(name).is_some());
+        let sequence =
+            marker.sequence.map_or(DataType::Timestamp, |at| columns.fields[at].data_type.clone());
+        columns
+            .fields
+            .extend([Field::new(SEQUENCE, sequence), Field::new(IS_DELETE, DataType::Boolean)]);
 
-        let batches = converted(source.batches, &columns, source.strings);
-        let is_delete = delete_test(&columns).await?.map(|(test, _)| test);
-        let sequence_type =
-            sequence.map_or(DataType::Timestamp, |at| columns.fields[at].data_type.clone());
-        columns.fields.extend([
-            Field::new(SEQUENCE, sequence_type),
-            Field::new(IS_DELETE, DataType::Boolean),
-        ]);
-        let (layout, now_us) = (engine_schema(&columns.fields), storage.now_ms() * 1000);
-        let counts = Arc::new((AtomicU64::new(0), AtomicBool::new(true)));
-        let (marked_layout, tally) = (layout.clone(), counts.clone());
-        let mark = move |batch: RecordBatch| {
-            let (rows, (rows_read, has_only_deletes)) = (batch.num_rows(), &*tally);
-            let first_row = rows_read.fetch_add(rows as u64, Ordering::Relaxed);
-            let now = || {
-                TimestampMicrosecondArray::from_value(now_us, rows)
-                    .with_data_type(DataType::Timestamp.to_arrow())
-            };
-            let order =
-                sequence.map_or_else(|| Arc::new(now()) as ArrayRef, |at| batch.column(at).clone());
-            if let Some(row) =
-                order.logical_nulls().and_then(|nulls| (!nulls.inner()).set_indices().next())
-            {
-                return Err(Error::invalid(format!(
-                    "row {} of the source ({}) has NULL in the column to sequence by",
-                    first_row + row as u64 + 1,
-                    describe_row(&batch, row)
-                )));
-            }
-            let deletes = is_delete.as_ref().map(|test| test.is_true(&batch)).transpose()?;
-            let deletes = deletes.unwrap_or_else(|| BooleanArray::from(vec![false; rows]));
-            has_only_deletes.fetch_and(deletes.true_count() == rows, Ordering::Relaxed);
-            let arrays = [batch.columns(), &[order, Arc::new(deletes)]].concat();
-            Ok(RecordBatch::try_new(marked_layout.clone(), arrays)?)
-        };
-
-        let mut order = columns.require_all(&request.keys)?;
-        order.push(SEQUENCE.into());
-        let marked = batches.map(move |batch| mark(batch?)).boxed();
+        let marker = Arc::new(Mutex::new(marker));
+        let (marking, definition) = (marker.clone(), table.clone());
+        let marked = converted(source.batches, &given, source.strings)
+            .map(move |batch| marking.lock().mark(batch?));
+        let typed = converted(marked.boxed(), &columns, source.strings)
+            .map(move |batch| as_stored(batch?, &definition));
+        let order = [columns.require_all(&request.keys)?, vec![SEQUENCE.into()]].concat();
         // Without views, the sorter can tell how much memory its rows take.
-        let sorted = sort(columns.to_arrow(), marked, &order, storage.options.memory_limit).await?;
+        let sorted = sort(columns.to_arrow(), typed.boxed(), &order, options.memory_limit).await?;
+        let layout = engine_schema(&columns.fields);
         let sorted = sorted.map(move |batch| in_layout(&batch?, &layout)).boxed();
+
         let position = |name: &String| columns.position(name).expect("it is a column");
-        let compared = star.fields.iter().map(|field| position(&field.name));
         let reducer = Reducer {
             order: order.iter().map(position).collect(),
-            compared: compared.collect(),
+            compared: star.fields.iter().map(|field| position(&field.name)).collect(),
             keeps_history: self.keeps_history,
-            has_sequence: sequence.is_some(),
+            has_sequence: self.sequence.is_some(),
         };
-        let rows = SourceRows::keep(
-            reducer.reduce(sorted),
-            (columns, source.strings),
-            false,
-            &storage.options,
-        )
-        .await?;
-        let (rows_read, has_only_deletes) =
-            (counts.0.load(Ordering::Relaxed), counts.1.load(Ordering::Relaxed));
-        Ok(Loaded { rows, star, rows_read, has_only_deletes })
+        let rows =
+            SourceRows::keep(reducer.reduce(sorted), (columns, source.strings), false, options)
+                .await?;
+        let Marker { rows: rows_read, deletes, .. } = *marker.lock();
+        Ok(Loaded { rows, star, rows_read, has_only_deletes: deletes == rows_read })
     }
 
     /// The clauses that apply each key's latest event. With a history there are none.
@@ -157,7 +150,7 @@ impl Events {
                 "(? < ?) IS NOT TRUE",
                 [&names.of_source(SEQUENCE), &names.of_target(stored)],
             ),
-            None => Sql::fill("true", []),
+            None => Sql::always(),
         };
         let is_same = agree_in(names, source.star.fields.iter().map(|field| field.name.as_str()));
         let when = |case, condition, action| MergeClause {
@@ -185,96 +178,5 @@ impl Events {
     pub fn stored_sequence<'a>(&self, source: &Loaded, table: &'a Schema) -> Option<&'a str> {
         let name = self.sequence.as_ref().filter(|name| source.star.field(name).is_some())?;
         table.field(name).map(|field| field.name.as_str())
-    }
-}
-
-/// Drops the events that a later or an identical one makes needless.
-struct Reducer {
-    /// The positions of the key columns, and then of [`SEQUENCE`].
-    order: Vec<usize>,
-    /// What two events with the same key and sequence must agree in, unless both are deletes.
-    compared: Vec<usize>,
-    keeps_history: bool,
-    has_sequence: bool,
-}
-
-fn runs(batch: &RecordBatch, columns: &[usize]) -> Result<Vec<Range<usize>>> {
-    Ok(partition(batch.project(columns)?.columns())?.ranges())
-}
-
-impl Reducer {
-    /// No key has events in two of the batches that it gives.
-    fn reduce(self, sorted: Rows) -> Rows {
-        let next = |(reducer, mut sorted, mut open): (
-            Self,
-            stream::Fuse<Rows>,
-            Option<RecordBatch>,
-        )| async move {
-            let batch = match (sorted.try_next().await?, open.take()) {
-                (None, None) => return Ok(None),
-                (None, Some(last)) => last,
-                (Some(batch), earlier) => {
-                    let batch = concat_batches(batch.schema_ref(), earlier.iter().chain([&batch]))?;
-                    // The last key may go on in the next batch.
-                    let last_key = runs(&batch, reducer.keys())?.pop().unwrap_or_default();
-                    let pending = match reducer.keeps_history {
-                        true => last_key.start,
-                        false => runs(&batch, &reducer.order)?.pop().unwrap_or_default().start,
-                    };
-                    open = Some(compact(&batch.slice(pending, batch.num_rows() - pending))?);
-                    batch.slice(0, last_key.start)
-                }
-            };
-            Ok::<_, Error>(Some((reducer.of_whole_keys(&batch)?, (reducer, sorted, open))))
-        };
-        let batches = stream::try_unfold((self, sorted.fuse(), None), next);
-        batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0)).boxed()
-    }
-
-    fn keys(&self) -> &[usize] {
-        &self.order[..self.order.len() - 1]
-    }
-
-    fn of_whole_keys(&self, batch: &RecordBatch) -> Result<RecordBatch> {
-        let mut key_ends = runs(batch, self.keys())?.into_iter().map(|key| key.end).peekable();
-        let mut ties = runs(batch, &self.order)?;
-        ties.retain(|tie| key_ends.next_if_eq(&tie.end).is_some() || self.keeps_history);
-        let repeated = UInt32Array::from_iter_values(
-            ties.iter().flat_map(|tie| tie.start as u32 + 1..tie.end as u32),
-        );
-        if !repeated.is_empty() {
-            let before = take_record_batch(
-                batch,
-                &repeated.unary::<_, arrow::datatypes::UInt32Type>(|row| row - 1),
-            )?;
-            self.check_same(&before, &take_record_batch(batch, &repeated)?)?;
-        }
-        let kept = UInt32Array::from_iter_values(ties.iter().map(|tie| tie.start as u32));
-        compact(&take_record_batch(batch, &kept)?)
-    }
-
-    fn check_same(&self, first: &RecordBatch, second: &RecordBatch) -> Result<()> {
-        let pairs: Vec<_> = self
-            .compared
-            .iter()
-            .map(|&at| (first.column(at).clone(), second.column(at).clone()))
-            .collect();
-        let same = same_rows(&pairs, first.num_rows())?;
-        let [a, b] = [first, second].map(|batch| arrow::array::as_boolean_array(&batch[IS_DELETE]));
-        let differs =
-            |&row: &usize| a.value(row) != b.value(row) || !(a.value(row) || same.value(row));
-        let Some(row) = (0..first.num_rows()).find(differs) else { return Ok(()) };
-        let key = describe_row(&first.project(self.keys())?, row);
-        Err(Error::invalid(match self.has_sequence {
-            true => format!(
-                "two different changes to the key {key} both have the sequence {}, so their order \
-                 is unknown; sequence by a column that tells them apart",
-                brief(&first[SEQUENCE], row)
-            ),
-            false => format!(
-                "the source has two different changes to the key {key}; say which is the later \
-                 with --sequence-by"
-            ),
-        }))
     }
 }

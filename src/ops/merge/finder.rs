@@ -1,30 +1,26 @@
 //! Finds the rows that a merge changes, joining one chunk of the source at a time.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::BooleanArray;
 use async_trait::async_trait;
 use serde_json::{Map, Value as Json};
 
-use super::keys::{MAX_LISTED_KEYS, SourceKeys, ambiguous};
+use super::join::{Join, MatchedRows, Matches};
 use super::scd2::History;
 use super::source_rows::{SourceRows, converted, in_pieces};
 use super::when::{Case, MergeClause};
 use super::{MERGE, Request, columns, events};
 use crate::commit::staged::Staged;
-use crate::engine::condition::JoinKey;
 use crate::engine::fragment::Sql;
-use crate::error::{Error, Result};
-use crate::format::deletion_vector::Positions;
-use crate::format::schema::Schema;
+use crate::error::Result;
+use crate::format::definition::Definition;
+use crate::format::schema::{DataType, Schema, same_name};
 use crate::log::file_rows::{FileRows, Rows};
 use crate::log::snapshot::Snapshot;
-use crate::ops::change::clause::{Action, Clause};
-use crate::ops::change::decide::{Candidates, Decider, Observer};
-use crate::ops::change::row_changes::{RowChanges, RowId, by_file};
+use crate::ops::change::clause::Clause;
+use crate::ops::change::decide::{Candidates, Decider};
+use crate::ops::change::row_changes::RowChanges;
 use crate::ops::change::scope::Scope;
-use crate::ops::change::source_chunk::{SourceChunk, place_of};
 use crate::ops::change::statement::Finder;
 use crate::ops::change::values::Binding;
 use crate::ops::input::Input;
@@ -45,47 +41,23 @@ pub(super) struct MergeFinder {
     request: Request,
     input: Input,
     source: Option<Arc<Loaded>>,
-    /// Of the last attempt, if each row alone told whether that attempt read it.
-    row_test: Option<RowTest>,
+    /// Kept if each row alone tells whether the attempt read it.
+    last_attempt: Option<Attempt>,
 }
 
-struct RowTest {
+/// The merge on one version of the table.
+struct Attempt {
     scope: Scope,
-    /// What follows FROM for the matched rows, and for those that NOT MATCHED BY SOURCE may take.
-    joined: Sql,
-    by_source: Option<Sql>,
-}
-
-/// Which rows the join has paired.
-struct Matches<'a> {
-    chunk: &'a SourceChunk,
-    keys: &'a [JoinKey],
-    source: Vec<Vec<bool>>,
-    /// By file, if they are wanted.
-    target: Option<&'a mut HashMap<usize, Positions>>,
-    /// Deleting a row twice is not ambiguous.
-    allows_repeats: bool,
-}
-
-impl Observer for Matches<'_> {
-    fn saw(&mut self, target: &[RowId], source: &[u64]) {
-        source
-            .iter()
-            .map(|id| place_of(*id))
-            .for_each(|(batch, row)| self.source[batch][row] = true);
-        if let Some(matched) = &mut self.target {
-            by_file(target).for_each(|(file, rows)| *matched.entry(file).or_default() |= rows);
-        }
-    }
-
-    fn changed_twice(&mut self, source_row: u64) -> Result<()> {
-        if self.allows_repeats { Ok(()) } else { Err(ambiguous(self.keys, self.chunk, source_row)) }
-    }
+    source: Arc<Loaded>,
+    join: Join,
+    /// What follows FROM for the rows that a NOT MATCHED BY SOURCE clause may take.
+    unmatched_candidates: Option<Sql>,
+    is_deterministic: bool,
 }
 
 impl MergeFinder {
     pub fn new(request: Request, input: Input) -> Self {
-        Self { request, input, source: None, row_test: None }
+        Self { request, input, source: None, last_attempt: None }
     }
 
     async fn load(request: &Request, source: Source, snapshot: &Snapshot) -> Result<Loaded> {
@@ -104,19 +76,33 @@ impl MergeFinder {
         }
         let (star, options) =
             (columns::star(request, table, &given, &[])?, &snapshot.storage().options);
+        // Compared in a common type, a key could match another that is merely close.
+        let is_key = |name: &str| request.keys.iter().any(|key| same_name(key, name));
+        let given = columns::typed_as(&given, table, is_key);
         let batches = in_pieces(converted(source.batches, &given, source.strings), options);
         let rows = SourceRows::keep(batches, (given, source.strings), true, options).await?;
         Ok(Loaded { rows_read: rows.len, rows, star, has_only_deletes: false })
     }
 
-    fn join_condition(&self) -> Sql {
+    fn join_condition(&self, table: &Definition) -> Sql {
         let Request { names, keys, condition, events, .. } = &self.request;
-        // A key has one row, even if part of the key is NULL.
-        let template = if events.is_some() { "? <=> ?" } else { "? = ?" };
-        let equal = keys
-            .iter()
-            .map(|key| Sql::fill(template, [&names.of_target(key), &names.of_source(key)]));
-        Sql::all(equal.chain(condition.clone()))
+        let equal = |key: &String| {
+            let (stored, given) = (&names.of_target(key), &names.of_source(key));
+            let partition = table.partition_fields.iter().find(|field| same_name(&field.name, key));
+            if events.is_some() {
+                // A key has one row, even if part of the key is NULL.
+                Sql::fill("? <=> ?", [stored, given])
+            } else if partition.is_some_and(|field| field.data_type == DataType::String) {
+                // An empty partition value is stored as NULL. The second half is for pruning.
+                Sql::fill(
+                    "coalesce(?, '') = ? AND (? <=> nullif(?, ''))",
+                    [stored, given, stored, given],
+                )
+            } else {
+                Sql::fill("? = ?", [stored, given])
+            }
+        };
+        Sql::all(keys.iter().map(equal).chain(condition.clone()))
     }
 }
 
@@ -137,144 +123,71 @@ impl Finder for MergeFinder {
         }
         let (source, request) =
             (self.source.clone().expect("the first attempt loads it"), &self.request);
-        let (names, keeps_history) =
-            (&request.names, request.events.as_ref().is_some_and(|e| e.keeps_history));
+        let keeps_history = request.events.as_ref().is_some_and(|events| events.keeps_history);
         let sequence = source.rows.columns.field(events::SEQUENCE).filter(|_| keeps_history);
-        staged.definition = columns::evolved(
-            request,
-            snapshot.definition(),
-            &source.star,
-            sequence.map(|f| &f.data_type),
-        )?;
-        let (definition, mut scope) = (staged.definition.clone(), Scope::new(names, snapshot)?);
-        let clauses = match &request.events {
-            Some(events) => {
-                scope.definition = definition.clone();
-                events.clauses(request, &source, &definition.schema)
-            }
-            None => request.clauses.clone(),
-        };
+        let sequence = sequence.map(|field| &field.data_type);
+        let definition = columns::evolved(request, snapshot.definition(), &source.star, sequence)?;
+        staged.definition = definition.clone();
         let binding = Binding {
-            names,
+            names: &request.names,
             before: snapshot.schema(),
             after: &definition.schema,
             source: &source.rows.columns,
             star: &source.star,
             evolves: request.merge_schema,
         };
-        let [matched, not_matched, by_source] = Case::ALL.map(|case| case.among(&clauses));
-        let history = keeps_history.then(|| History::new(request, &source, binding)).transpose()?;
-        let (on_match, on_no_match) =
-            (Decider::bind(&matched, binding)?, Decider::bind(&not_matched, binding)?);
 
-        let on = self.join_condition();
-        let condition = scope.condition(&on, Some(&source.rows.no_rows()?)).await?;
-        let keys = condition.join_keys(snapshot.definition(), &scope.planner.state)?;
-        let tables = [&names.source_table(), &names.target_table(), &on];
-        // DataFusion plans subqueries only in WHERE.
-        let joined = Sql::fill(
-            if condition.has_subquery { "? CROSS JOIN ? WHERE ?" } else { "? JOIN ? ON ?" },
-            tables,
-        );
-        // Without pairs to change, a key with few values need not give billions of them.
-        let needs_pairs = !matched.is_empty() || !by_source.is_empty() || condition.has_subquery;
-        let from =
-            if needs_pairs { joined.clone() } else { Sql::fill("? LEFT SEMI JOIN ? ON ?", tables) };
-
-        let (mut changes, mut matched_rows) =
-            (RowChanges::new(snapshot.storage(), &definition), HashMap::new());
-        for chunk in source.rows.chunks() {
-            let chunk = &chunk?;
-            let source_keys = SourceKeys::of(&keys, chunk, source.rows.len <= MAX_LISTED_KEYS)?;
-            let predicate = scope.predicate(&condition)?.and(source_keys.predicate.clone());
-            let files = staged.read(snapshot, predicate).await?.files();
-            let target = source_keys.narrow(snapshot.storage(), files).await?;
-            if let Some(history) = &history {
-                history.extend(&mut scope, &joined, chunk, target, &mut changes).await?;
-                continue;
-            }
-            let mut matches = Matches {
-                chunk,
-                keys: &keys,
-                source: chunk.batches.iter().map(|batch| vec![false; batch.num_rows()]).collect(),
-                target: (!by_source.is_empty()).then_some(&mut matched_rows),
-                allows_repeats: matches!(
-                    matched[..],
-                    [Clause { condition: None, action: Action::Delete }]
-                ),
-            };
-            let pairs = Candidates {
-                from: from.clone(),
-                target,
-                has_target: needs_pairs,
-                source: Some(chunk),
-            };
-            on_match.decide(&mut scope, pairs, &mut changes, &mut matches).await?;
-            if !not_matched.is_empty() {
-                let unmatched = |rows: &Vec<bool>| {
-                    rows.iter().map(|matched| !matched).collect::<BooleanArray>()
-                };
-                let unmatched = chunk.only(matches.source.iter().map(unmatched))?;
-                on_no_match
-                    .decide(
-                        &mut scope,
-                        Candidates::of_source(names, &unmatched),
-                        &mut changes,
-                        &mut (),
-                    )
-                    .await?;
-            }
+        let mut scope = Scope::new(&request.names, snapshot)?;
+        let mut clauses = request.clauses.clone();
+        if let Some(events) = &request.events {
+            // Events are compared with the stored rows in the new columns too.
+            scope.definition = definition.clone();
+            clauses = events.clauses(request, &source, &definition.schema);
         }
-
-        let mut test = RowTest { scope, joined, by_source: None };
-        let mut is_deterministic = condition.is_deterministic;
-        if !by_source.is_empty() {
-            let decider = Decider::bind(&by_source, binding)?;
-            let taken = Sql::any(
-                by_source
-                    .iter()
-                    .map(|clause| clause.condition.clone().unwrap_or(Sql::fill("true", []))),
-            );
-            let (scope, all) = (&mut test.scope, names.target_table());
-            let condition = scope.condition(&taken, None).await.map_err(no_source_here)?;
-            let files = staged.read(snapshot, scope.predicate(&condition)?).await?.files();
-            let unmatched = |file| {
-                let matched = matched_rows.remove(&changes.enlist(&file)).unwrap_or_default();
-                FileRows { file, rows: Rows::LiveExcept(matched) }
-            };
-            let target = files.into_iter().map(unmatched).collect();
-            // A random condition must be drawn only once.
-            let filtered = Sql::fill("? WHERE ?", [&all, &taken]);
-            let from = if condition.is_deterministic { filtered.clone() } else { all };
-            decider
-                .decide(scope, Candidates::of_target(from, target), &mut changes, &mut ())
-                .await?;
-            is_deterministic &= condition.is_deterministic;
-            test.by_source = Some(filtered);
+        let join = Join::new(&mut scope, self.join_condition(&definition), &source.rows).await?;
+        staged.parameters = parameters(&join.on, &clauses);
+        let is_deterministic = join.condition.is_deterministic;
+        let mut attempt = Attempt {
+            scope,
+            source: source.clone(),
+            join,
+            unmatched_candidates: None,
+            is_deterministic,
+        };
+        let mut changes = RowChanges::new(snapshot.storage(), &definition);
+        match keeps_history {
+            true => {
+                attempt
+                    .extend(
+                        History::new(request, &source, binding, snapshot.storage().now_ms())?,
+                        staged,
+                        &mut changes,
+                    )
+                    .await?
+            }
+            false => attempt.decide(&clauses, binding, staged, &mut changes).await?,
         }
 
         self.input.record_reads(staged, snapshot).await?;
-        test.scope.record_subquery_reads(staged).await?;
-        staged.parameters = parameters(&on, &clauses);
-        let is_row_by_row =
-            is_deterministic && !self.input.reads_own_table() && !test.scope.reads_whole_target();
-        self.row_test = is_row_by_row.then_some(test);
+        attempt.scope.record_subquery_reads(staged).await?;
+        let reads_every_row = self.input.reads_own_table() || attempt.scope.reads_whole_target();
+        self.last_attempt = (attempt.is_deterministic && !reads_every_row).then_some(attempt);
         Ok(changes)
     }
 
     async fn reads_any(&mut self, rows: Vec<FileRows>) -> Result<bool> {
-        let (Some(RowTest { scope, joined, by_source }), Some(source)) =
-            (&mut self.row_test, &self.source)
+        let Some(Attempt { scope, source, join, unmatched_candidates, .. }) =
+            &mut self.last_attempt
         else {
             return Ok(true);
         };
-        if let Some(taken) = by_source
-            && scope.any(taken, rows.clone(), None).await?
+        if let Some(candidates) = unmatched_candidates
+            && scope.any(candidates, rows.clone(), None).await?
         {
             return Ok(true);
         }
         for chunk in source.rows.chunks() {
-            if scope.any(joined, rows.clone(), Some(&chunk?)).await? {
+            if scope.any(&join.pairs(&scope.names, &join.on), rows.clone(), Some(&chunk?)).await? {
                 return Ok(true);
             }
         }
@@ -282,8 +195,81 @@ impl Finder for MergeFinder {
     }
 }
 
-fn no_source_here(error: Error) -> Error {
-    error.context("in WHEN NOT MATCHED BY SOURCE")
+impl Attempt {
+    async fn extend(
+        &mut self,
+        history: History,
+        staged: &mut Staged,
+        changes: &mut RowChanges,
+    ) -> Result<()> {
+        for chunk in self.source.rows.chunks() {
+            let chunk = &history.dated(chunk?)?;
+            let pairs = self.join.candidates(&mut self.scope, staged, chunk, true).await?;
+            history.extend(&mut self.scope, &pairs.from, chunk, pairs.target, changes).await?;
+        }
+        Ok(())
+    }
+
+    async fn decide(
+        &mut self,
+        clauses: &[MergeClause],
+        binding: Binding<'_>,
+        staged: &mut Staged,
+        changes: &mut RowChanges,
+    ) -> Result<()> {
+        let [matched, not_matched, by_source] = Case::ALL.map(|case| case.among(clauses));
+        let (on_match, on_no_match) =
+            (Decider::bind(&matched, binding)?, Decider::bind(&not_matched, binding)?);
+        let mut matched_rows = (!by_source.is_empty()).then(MatchedRows::new);
+        for chunk in self.source.rows.chunks() {
+            let (chunk, scope) = (&chunk?, &mut self.scope);
+            let needs_pairs = !matched.is_empty() || matched_rows.is_some();
+            let candidates = self.join.candidates(scope, staged, chunk, needs_pairs).await?;
+            let mut matches = Matches::new(&self.join, chunk, &matched, matched_rows.as_mut());
+            on_match.decide(scope, candidates, changes, &mut matches).await?;
+            if !not_matched.is_empty() {
+                let unmatched = matches.unmatched_source()?;
+                on_no_match
+                    .decide(
+                        scope,
+                        Candidates::of_source(binding.names, &unmatched),
+                        changes,
+                        &mut (),
+                    )
+                    .await?;
+            }
+        }
+        let Some(matched_rows) = matched_rows else { return Ok(()) };
+        self.decide_unmatched(&by_source, binding, matched_rows, staged, changes).await
+    }
+
+    /// Runs the NOT MATCHED BY SOURCE `clauses`.
+    async fn decide_unmatched(
+        &mut self,
+        clauses: &[Clause],
+        binding: Binding<'_>,
+        mut matched_rows: MatchedRows,
+        staged: &mut Staged,
+        changes: &mut RowChanges,
+    ) -> Result<()> {
+        let (scope, table) = (&mut self.scope, binding.names.target_table());
+        let taken = Sql::any(clauses.iter().map(Clause::condition_or_true));
+        let condition = scope.condition(&taken, None).await;
+        let condition =
+            condition.map_err(|error| error.context("in WHEN NOT MATCHED BY SOURCE"))?;
+        let files = staged.read(&scope.snapshot, scope.predicate(&condition)?).await?.files();
+        let unmatched = |file| {
+            let matched = matched_rows.remove(&changes.enlist(&file)).unwrap_or_default();
+            FileRows { file, rows: Rows::LiveExcept(matched) }
+        };
+        let target = files.into_iter().map(unmatched).collect();
+        let filtered = self.unmatched_candidates.insert(Sql::fill("? WHERE ?", [&table, &taken]));
+        self.is_deterministic &= condition.is_deterministic;
+        // A random condition must be drawn only once.
+        let from = if condition.is_deterministic { filtered.clone() } else { table };
+        let candidates = Candidates::of_target(from, target);
+        Decider::bind(clauses, binding)?.decide(scope, candidates, changes, &mut ()).await
+    }
 }
 
 /// The merge as the history records it, under the names that Spark uses.

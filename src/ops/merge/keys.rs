@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, make_comparator};
-use arrow::compute::{SortOptions, concat, sort, sort_limit};
+use arrow::compute::{SortOptions, cast, concat, partition, sort, sort_limit};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::engine::condition::JoinKey;
 use crate::engine::file_reader::DataFileReader;
+use crate::engine::fragment::Sql;
+use crate::engine::key_filter::{self, MAY_BE_KEY};
+use crate::engine::layout::engine_field;
 use crate::engine::page_skipping::rows_without;
 use crate::error::{Error, Result};
 use crate::format::action::DataFile;
@@ -15,6 +18,7 @@ use crate::format::cast::{Strings, brief, convert};
 use crate::format::deletion_vector::Positions;
 use crate::format::value::Value;
 use crate::log::file_rows::{FileRows, Rows};
+use crate::ops::change::scope::Scope;
 use crate::ops::change::source_chunk::{SourceChunk, id_of, place_of};
 use crate::scan::predicate::Predicate;
 use crate::storage::{CONCURRENT_REQUESTS, Storage};
@@ -67,6 +71,18 @@ impl SourceKeys {
             });
         }
         Ok(Self { predicate: Predicate::And(conditions), listed })
+    }
+
+    /// SQL that most rows of the target which match nothing fail, by their most varied key.
+    pub fn filter(&self, scope: &mut Scope) -> Result<Option<Sql>> {
+        let distinct =
+            |keys: &ArrayRef| partition(std::slice::from_ref(keys)).map_or(0, |runs| runs.len());
+        let Some((column, keys)) = self.listed.iter().max_by_key(|(_, keys)| distinct(keys)) else {
+            return Ok(None);
+        };
+        let layout = engine_field(scope.definition.schema.require(column)?);
+        scope.planner.register(key_filter::function(&cast(keys, layout.data_type())?)?)?;
+        Ok(Some(Sql::fill(&format!("{MAY_BE_KEY}(?)"), [&scope.names.of_target(column)])))
     }
 
     /// The live rows of `files`, without the pages that hold no key.

@@ -1,8 +1,10 @@
 //! MERGE: joins a source with the table, and changes rows by whether they match.
 
 mod columns;
+mod event_order;
 mod events;
 mod finder;
+mod join;
 mod keys;
 mod scd2;
 mod source_rows;
@@ -81,6 +83,14 @@ impl Request {
         self.ignored.iter().any(|ignored| same_name(ignored, column))
     }
 
+    /// Whether this column of the source, or its fields, may be added to the table. A history needs
+    /// its sequence, or it would forget an event that changed nothing.
+    fn may_add(&self, column: &str) -> bool {
+        let history = self.events.as_ref().filter(|events| events.keeps_history);
+        let sequence = history.and_then(|events| events.sequence.as_ref());
+        self.merge_schema || sequence.is_some_and(|sequence| same_name(sequence, column))
+    }
+
     /// Whether it only takes whole rows from the source, by key.
     fn is_upsert(&self) -> bool {
         let takes_all = |MergeClause { clause, .. }: &MergeClause| {
@@ -92,6 +102,9 @@ impl Request {
     fn check(&self) -> Result<()> {
         if self.keys.is_empty() && self.condition.is_none() {
             return Err(Error::invalid("a merge needs the columns or the condition to match on"));
+        }
+        if let Some(key) = self.keys.iter().find(|key| self.ignores(key)) {
+            return Err(Error::invalid(format!("the key column '{key}' cannot be ignored")));
         }
         if self.events.is_some() && !(self.is_upsert() && self.clauses.len() != 1) {
             return Err(Error::invalid(

@@ -5,15 +5,17 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array};
-use arrow::compute::{partition, take};
+use arrow::compute::{is_null, partition, take};
 use arrow::datatypes::{Int64Type, UInt64Type};
+use datafusion::common::ScalarValue;
 use futures::TryStreamExt;
 
 use super::Request;
 use super::events::{IS_DELETE, SEQUENCE, agree_in};
 use super::finder::Loaded;
-use crate::engine::file_scan::{FILE_INDEX, ROW_INDEX, engine_schema, to_engine};
+use crate::engine::file_scan::{FILE_INDEX, ROW_INDEX};
 use crate::engine::fragment::Sql;
+use crate::engine::layout::{engine_schema, to_engine};
 use crate::engine::same::same_rows;
 use crate::error::{Error, Result};
 use crate::format::cast::Strings;
@@ -24,6 +26,7 @@ use crate::ops::change::decide::{Candidates, Decider};
 use crate::ops::change::row_changes::{RowChanges, RowId};
 use crate::ops::change::scope::Scope;
 use crate::ops::change::source_chunk::{SOURCE_ROW, SourceChunk, id_of, place_of};
+use crate::ops::change::structs::first_missing;
 use crate::ops::change::values::Binding;
 
 const VALID_FROM: &str = "valid_from";
@@ -56,8 +59,15 @@ enum Open {
     None,
     /// With the last event that repeated its values.
     Stored(Option<usize>),
-    /// From its first event to the last that repeated that one's values.
-    New(usize, usize),
+    New(NewVersion),
+}
+
+/// By its events: the first, the last that repeated that one's values, and the one that ends it.
+#[derive(Clone, Copy)]
+struct NewVersion {
+    first: usize,
+    last: usize,
+    end: Option<usize>,
 }
 
 /// What the events of one batch come to. Events are given by their rows.
@@ -66,8 +76,7 @@ struct Outcome {
     /// Stored versions, with the event that ends each or that repeats it.
     ended: Vec<(RowId, usize)>,
     repeated: Vec<(RowId, usize)>,
-    /// New versions: the first event, the last, and the one that ends it.
-    versions: Vec<(usize, usize, Option<usize>)>,
+    versions: Vec<NewVersion>,
 }
 
 pub(super) struct History {
@@ -76,7 +85,8 @@ pub(super) struct History {
     tracked: Vec<String>,
     /// The table's column for the sequence of each version's last event, if it has one.
     last_event: Option<String>,
-    has_sequence: bool,
+    /// The time of this attempt, which stands in for a sequence if there is none.
+    now: Option<ScalarValue>,
     star: Schema,
     /// The source's columns, with the validity columns after them.
     version_columns: Arc<Schema>,
@@ -84,7 +94,7 @@ pub(super) struct History {
 }
 
 impl History {
-    pub fn new(request: &Request, source: &Loaded, binding: Binding) -> Result<Self> {
+    pub fn new(request: &Request, source: &Loaded, binding: Binding, now_ms: i64) -> Result<Self> {
         let (events, table) =
             (request.events.as_ref().expect("a history has events"), binding.after);
         let sequence = &binding.source.require(SEQUENCE)?.data_type;
@@ -102,6 +112,11 @@ impl History {
         let star = Schema::new(
             [&source.star.fields[..], &version_columns.fields[source.star.fields.len()..]].concat(),
         );
+        if let Some(name) = first_missing(table, &star).filter(|_| !source.has_only_deletes) {
+            return Err(Error::invalid(format!(
+                "the source lacks the column '{name}', which each new version needs"
+            )));
+        }
         let binding = Binding { source: &version_columns, star: &star, ..binding };
         let insert = [Clause { condition: None, action: Action::Insert(Values::All) }];
         let insert =
@@ -120,12 +135,30 @@ impl History {
                 .filter(is_tracked)
                 .cloned()
                 .collect(),
-            has_sequence: events.sequence.is_some(),
+            now: events.sequence.is_none().then(|| {
+                ScalarValue::TimestampMicrosecond(Some(now_ms * 1000), Some("UTC".into()))
+            }),
             last_event,
             star: source.star.clone(),
             version_columns: Arc::new(version_columns),
             insert,
         })
+    }
+
+    pub fn dated(&self, chunk: SourceChunk) -> Result<SourceChunk> {
+        self.now.as_ref().map_or(Ok(chunk.clone()), |now| chunk.with_constant(SEQUENCE, now))
+    }
+
+    /// Refuses what would have every event of a key pass for a late one.
+    fn check_stored(&self, is_stale: bool, is_ended_but_current: bool) -> Result<()> {
+        let fault = if is_ended_but_current {
+            "a stored version has is_current true and also a valid_to; set valid_to to NULL for current versions"
+        } else if is_stale && self.now.is_some() {
+            "a stored version is dated after the present time; fix the clock, or use --sequence-by"
+        } else {
+            return Ok(());
+        };
+        Err(Error::invalid(fault))
     }
 
     /// Applies the events of `chunk`. `joined` pairs them with the versions of their keys in `target`.
@@ -146,12 +179,16 @@ impl History {
             let [events, stored_in] =
                 [0, 1].map(|at| batch.column(at).as_primitive::<UInt64Type>().values());
             let positions = batch.column(2).as_primitive::<Int64Type>().values();
-            let [is_current, is_stale, is_later, is_same] =
-                [3, 4, 5, 6].map(|at| batch.column(at).as_boolean());
+            let [is_current, is_stale, is_later, is_same, is_flagged] =
+                [3, 4, 5, 6, 7].map(|at| batch.column(at).as_boolean());
             for (pair, &event) in events.iter().enumerate() {
                 let (batch, row) = place_of(event);
                 let standing = &mut standings[batch][row];
-                standing.is_stale |= self.has_sequence && is_stale.value(pair);
+                self.check_stored(
+                    is_stale.value(pair),
+                    is_flagged.value(pair) && !is_current.value(pair),
+                )?;
+                standing.is_stale |= is_stale.value(pair);
                 if is_current.value(pair) {
                     standing.differs |= !is_same.value(pair);
                     standing.is_later |= is_later.value(pair);
@@ -185,13 +222,15 @@ impl History {
     fn query(&self, scope: &Scope, joined: &Sql) -> Sql {
         let names = &scope.names;
         let (event, ended) = (names.of_source(SEQUENCE), names.of_target(VALID_TO));
+        let flag = scope.definition.schema.field(IS_CURRENT).map(|_| names.of_target(IS_CURRENT));
+        let flag = flag.unwrap_or_else(|| Sql::fill("false", []));
         let times = [Some(VALID_TO), self.last_event.as_deref(), Some(VALID_FROM)];
         let last = Sql::fill(
             "coalesce(?)",
             [&Sql::join(times.into_iter().flatten().map(|c| names.of_target(c)), ",")],
         );
         Sql::fill(
-            "SELECT ?, ?, ?, ? IS NULL, (? < ?) IS TRUE, (? <= ?) IS NOT TRUE, ? FROM ?",
+            "SELECT ?, ?, ?, ? IS NULL, (? < ?) IS TRUE, (? <= ?) IS NOT TRUE, ?, ? IS TRUE FROM ?",
             [
                 &names.of_source(SOURCE_ROW),
                 &names.of_target(FILE_INDEX),
@@ -202,6 +241,7 @@ impl History {
                 &event,
                 &last,
                 &agree_in(names, self.tracked.iter().map(String::as_str)),
+                &flag,
                 joined,
             ],
         )
@@ -227,28 +267,31 @@ impl History {
             let mut open = if stored.is_empty() { Open::None } else { Open::Stored(None) };
             for event in events.filter(|&event| !standings[event].is_stale) {
                 let Standing { differs, is_later, .. } = standings[event];
-                let next =
-                    if is_delete.value(event) { Open::None } else { Open::New(event, event) };
+                let next = if is_delete.value(event) {
+                    Open::None
+                } else {
+                    Open::New(NewVersion { first: event, last: event, end: None })
+                };
                 open = match (open, next) {
                     (Open::Stored(_), Open::New(..)) if !differs => {
                         Open::Stored(is_later.then_some(event))
                     }
-                    (Open::New(first, last), Open::New(..)) if is_repeated.value(last) => {
-                        Open::New(first, event)
+                    (Open::New(new), Open::New(_)) if is_repeated.value(new.last) => {
+                        Open::New(NewVersion { last: event, ..new })
                     }
                     (Open::Stored(_), next) => {
                         outcome.ended.extend(stored.iter().map(|version| (*version, event)));
                         next
                     }
-                    (Open::New(first, last), next) => {
-                        outcome.versions.push((first, last, Some(event)));
+                    (Open::New(new), next) => {
+                        outcome.versions.push(NewVersion { end: Some(event), ..new });
                         next
                     }
                     (Open::None, next) => next,
                 };
             }
             match open {
-                Open::New(first, last) => outcome.versions.push((first, last, None)),
+                Open::New(new) => outcome.versions.push(new),
                 // Otherwise a late event from before this one would pass for the latest.
                 Open::Stored(Some(event)) if self.last_event.is_some() => {
                     outcome.repeated.extend(stored.iter().map(|version| (*version, event)));
@@ -259,23 +302,21 @@ impl History {
         Ok(outcome)
     }
 
-    fn new_versions(
-        &self,
-        batch: &RecordBatch,
-        versions: &[(usize, usize, Option<usize>)],
-    ) -> Result<RecordBatch> {
-        let rows = |pick: fn(&(usize, usize, Option<usize>)) -> Option<usize>| {
+    fn new_versions(&self, batch: &RecordBatch, versions: &[NewVersion]) -> Result<RecordBatch> {
+        let rows = |pick: fn(&NewVersion) -> Option<usize>| {
             UInt32Array::from_iter(
                 versions.iter().map(|version| pick(version).map(|row| row as u32)),
             )
         };
-        let (firsts, lasts, ends) = (rows(|v| Some(v.0)), rows(|v| Some(v.1)), rows(|v| v.2));
+        let (firsts, lasts, ends) =
+            (rows(|v| Some(v.first)), rows(|v| Some(v.last)), rows(|v| v.end));
         let values =
             self.star.fields.iter().map(|field| take(&batch[field.name.as_str()], &lasts, None));
         let validity = [&firsts, &ends].map(|events| take(&batch[SEQUENCE], events, None));
         let mut columns = values.chain(validity).collect::<Result<Vec<_>, _>>()?;
-        columns.push(Arc::new(arrow::compute::is_null(&ends)?));
-        columns.truncate(self.version_columns.fields.len());
+        if self.version_columns.field(IS_CURRENT).is_some() {
+            columns.push(Arc::new(is_null(&ends)?));
+        }
         Ok(RecordBatch::try_new(engine_schema(&self.version_columns.fields), columns)?)
     }
 }

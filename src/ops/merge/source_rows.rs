@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
-use crate::engine::file_scan::{engine_schema, to_engine};
+use crate::engine::layout::{engine_schema, to_engine};
 use crate::engine::sort::copied_pieces;
 use crate::error::Result;
 use crate::format::cast::{Strings, describe_row};

@@ -2,7 +2,7 @@
 
 use std::hash::BuildHasher;
 
-use arrow::array::{Array, ArrayAccessor, ArrayRef, AsArray};
+use arrow::array::{Array, ArrayAccessor, ArrayRef, AsArray, StringViewArray};
 use arrow::datatypes::{DataType, Int32Type};
 use hashbrown::HashTable;
 use parquet::basic::Encoding;
@@ -87,6 +87,9 @@ impl<'a> Dictionary<'a> {
                         &mut indexes,
                     )?;
                 }
+                _ if let Some(strings) = array.as_string_view_opt() => {
+                    dictionary.take_views(strings, &mut indexes)?
+                }
                 _ => each_value(array, |value| {
                     indexes.push(dictionary.index_of(value)?);
                     (!looks_unique(indexes.len(), dictionary.entries.len())).then_some(())
@@ -115,6 +118,26 @@ impl<'a> Dictionary<'a> {
             *index = *slot;
         }
         Some(())
+    }
+
+    /// Equal views are equal strings, and those that came from a dictionary have equal views.
+    fn take_views(&mut self, strings: &'a StringViewArray, indexes: &mut Vec<u16>) -> Option<()> {
+        const SLOT_BITS: u32 = 8;
+        let (views, mut recent) = (strings.views(), [(u128::MAX, 0); 1 << SLOT_BITS]);
+        let mut take = |row: usize| {
+            let view = views[row];
+            let mixed = ((view >> 64) as u64 ^ view as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+            let slot = &mut recent[(mixed >> (u64::BITS - SLOT_BITS)) as usize];
+            if slot.0 != view {
+                *slot = (view, self.index_of(strings.value(row).as_bytes())?);
+            }
+            indexes.push(slot.1);
+            (!looks_unique(indexes.len(), self.entries.len())).then_some(())
+        };
+        match strings.nulls() {
+            Some(nulls) => nulls.valid_indices().try_for_each(take),
+            None => (0..strings.len()).try_for_each(&mut take),
+        }
     }
 
     #[inline]

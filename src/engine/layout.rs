@@ -1,0 +1,59 @@
+//! A table's columns as the engine holds them.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch, StringViewArray};
+use arrow::compute::kernels::cmp::eq;
+use arrow::compute::{cast, nullif};
+use arrow::datatypes::{
+    DataType as ArrowType, Field as ArrowField, FieldRef, Fields, Schema as ArrowSchema, SchemaRef,
+};
+
+use crate::error::Result;
+use crate::format::cast::{Rejection, Strings, check_precision, convert};
+use crate::format::definition::Definition;
+use crate::format::schema::{DataType, Field};
+
+/// A column as the engine sees it: strings are views into Parquet's pages, not copies.
+pub(crate) fn engine_field(field: &Field) -> FieldRef {
+    let data_type = match field.data_type {
+        DataType::String => ArrowType::Utf8View,
+        ref other => other.to_arrow(),
+    };
+    Arc::new(ArrowField::new(&field.name, data_type, field.nullable))
+}
+
+pub(crate) fn engine_schema(fields: &[Field]) -> SchemaRef {
+    Arc::new(ArrowSchema::new(fields.iter().map(engine_field).collect::<Fields>()))
+}
+
+/// Converts a column, without changing any value, to the layout that the engine gives `field`.
+pub(crate) fn to_engine(
+    array: &ArrayRef,
+    field: &Field,
+    strings: Strings,
+) -> Result<ArrayRef, Rejection> {
+    let Field { name, data_type, .. } = field;
+    let is_exact = |from: &ArrowType| {
+        DataType::from_arrow(from).is_ok_and(|from| from == *data_type)
+            && (*data_type == DataType::String || matches!(from, ArrowType::Decimal64(..)))
+    };
+    let converted = match is_exact(array.data_type()) {
+        true => check_precision(array, data_type, name).map(|()| array.clone())?,
+        false => convert(array, data_type, name, strings)?,
+    };
+    Ok(cast(&converted, engine_field(field).data_type())?)
+}
+
+/// `batch` as the table would give it back: an empty partition value is stored as NULL.
+pub(crate) fn as_stored(batch: RecordBatch, definition: &Definition) -> Result<RecordBatch> {
+    let (schema, mut columns, _) = batch.into_parts();
+    for (field, column) in schema.fields().iter().zip(&mut columns) {
+        if definition.partition_index(field.name()).is_some()
+            && column.as_string_view_opt().is_some()
+        {
+            *column = nullif(column, &eq(column, &StringViewArray::new_scalar(""))?)?;
+        }
+    }
+    Ok(RecordBatch::try_new(schema, columns)?)
+}
