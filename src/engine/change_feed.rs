@@ -34,7 +34,7 @@ impl ChangeFeed {
     pub async fn open(log: Arc<Log>, latest: Snapshot, from: AsOf, to: AsOf) -> Result<Self> {
         let range = ChangeRange::open(log, latest, from, to).await?;
         let stored = Arc::new(change_data::definition(&range.definition)?);
-        let mut schema = stored.schema.relaxed();
+        let mut schema = stored.schema.clone();
         schema.fields.extend([
             Field::new(COMMIT_VERSION, DataType::Long),
             Field::new(COMMIT_TIMESTAMP, DataType::Timestamp),

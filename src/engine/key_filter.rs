@@ -1,5 +1,5 @@
 //! A Bloom filter of a join's keys. Testing a bit is far cheaper than probing the hash table, and
-//! when the keys are few, most rows need no more than that.
+//! when few rows match, the others need no more than that.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -20,16 +20,17 @@ pub(crate) const MAY_BE_KEY: &str = "__lakebed_may_be_key";
 /// So that about one in this many other values passes.
 const BITS_PER_KEY: usize = 32;
 
-/// True for every value among `keys`, which are in the layout that it will be called with.
-pub(crate) fn function(keys: &ArrayRef) -> Result<Arc<ScalarUDF>> {
-    let size = (keys.len() * BITS_PER_KEY).next_power_of_two();
+/// True for every row of the columns `keys`, which are in the layout that it will be called with.
+pub(crate) fn function(keys: &[ArrayRef]) -> Result<Arc<ScalarUDF>> {
+    let size = (keys[0].len() * BITS_PER_KEY).next_power_of_two();
     let mut bits = BooleanBufferBuilder::new(size);
     bits.append_n(size, false);
-    with_hashes([keys], &RandomState::default(), |hashes| {
+    with_hashes(keys, &RandomState::default(), |hashes| {
         hashes.iter().for_each(|hash| bits.set_bit(*hash as usize & (size - 1), true));
         Ok(())
     })?;
-    let signature = Signature::exact(vec![keys.data_type().clone()], Volatility::Immutable);
+    let types = keys.iter().map(|column| column.data_type().clone()).collect();
+    let signature = Signature::exact(types, Volatility::Immutable);
     Ok(Arc::new(KeyFilter { signature, bits: bits.finish() }.into()))
 }
 
@@ -59,9 +60,10 @@ impl ScalarUDFImpl for KeyFilter {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> DfResult<ColumnarValue> {
-        let values = call.args[0].to_array(call.number_rows)?;
+        let columns = call.args.iter().map(|values| values.to_array(call.number_rows));
+        let columns = columns.collect::<DfResult<Vec<_>>>()?;
         let (bytes, last_bit) = (self.bits.values(), self.bits.len() - 1);
-        let passed = with_hashes([&values], &RandomState::default(), |hashes| {
+        let passed = with_hashes(&columns, &RandomState::default(), |hashes| {
             Ok(BooleanBuffer::collect_bool(hashes.len(), |row| {
                 arrow::util::bit_util::get_bit(bytes, hashes[row] as usize & last_bit)
             }))

@@ -99,6 +99,12 @@ impl Definition {
         })
     }
 
+    /// The same table without NOT NULL, which its older rows may not have had to meet.
+    #[cfg(feature = "engine")]
+    pub fn relaxed(&self) -> Result<Self> {
+        Self::assemble(self.protocol.clone(), self.metadata.clone(), self.schema.relaxed())
+    }
+
     fn settings(&self) -> Settings<'_> {
         Settings { schema: &self.schema, properties: &self.metadata.configuration }
     }

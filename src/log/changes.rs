@@ -31,7 +31,7 @@ pub(crate) struct CommitChanges {
 pub(crate) struct ChangeRange {
     log: Arc<Log>,
     pub last: Snapshot,
-    /// That of the version which the range first ended with.
+    /// That of the version which the range first ended with, but allowing NULL everywhere.
     pub definition: Arc<Definition>,
     pub commits: Vec<(Arc<CommitFile>, DateTime<Utc>)>,
     times: CommitTimes,
@@ -67,7 +67,7 @@ impl ChangeRange {
             true => latest,
             false => log.snapshot(AsOf::Version(last)).await?,
         };
-        let definition = last.definition().clone();
+        let definition = Arc::new(last.definition().relaxed()?);
         let mut range = Self { log, last, definition, commits: Vec::new(), times };
         if first > range.last.version() {
             return range.check(range.last.definition(), range.last.version()).map(|()| range);

@@ -159,3 +159,15 @@ async fn the_command_prints_changes_as_they_come() {
         first.unwrap().starts_with(r#"{"id":1,"#) && second.unwrap().starts_with(r#"{"id":2,"#)
     );
 }
+
+#[tokio::test]
+async fn a_later_not_null_does_not_hide_earlier_nulls() {
+    let [t, _] =
+        Scratch::both_ways("CREATE TABLE $t (id LONG) $p; INSERT INTO $t VALUES (NULL)").await;
+    t.table
+        .overwrite(batch("id LONG NOT NULL", json!([[1]])))
+        .overwrite_schema(true)
+        .await
+        .unwrap();
+    assert_eq!(t.feed(0).await, ["NULL|insert|1", "1|insert|2", "NULL|delete|2"]);
+}

@@ -1,5 +1,6 @@
 //! The `table` command: arguments and printing. Everything it does is a call to the library.
 
+mod allocator;
 mod args;
 mod change;
 mod grid;
@@ -20,14 +21,14 @@ use lakebed::{Error, ErrorKind, Options, Result, Table};
 use self::args::{Cli, Command};
 use self::output::Output;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Planning a long SQL expression recurses deeply.
 const STACK_BYTES: usize = 256 << 20;
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
+    if cli.memory_limit.is_some() {
+        allocator::keep_nothing_spare();
+    }
     notices::print_warnings();
     let finished = tokio::runtime::Builder::new_multi_thread()
         .enable_time()

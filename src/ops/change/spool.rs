@@ -42,6 +42,17 @@ impl Spool {
         let file = self.file.take().map_or_else(SpillFile::create, Ok)?;
         Ok(Held::File(self.file.insert(file).append(&compact(&batch)?)?))
     }
+
+    /// Also moves `earlier` to the file.
+    pub fn spill_from_now_on(&mut self, earlier: &mut [Held]) -> Result<()> {
+        self.free_bytes = 0;
+        for held in earlier {
+            if let Held::Memory(batch) = held {
+                *held = self.hold(batch.clone())?;
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Held {

@@ -52,7 +52,8 @@ impl StoredFile {
 
     pub fn piece_bytes(&self) -> usize {
         let limit = self.storage.options.memory_limit;
-        limit.map_or(MAX_PIECE_BYTES, |limit| MAX_PIECE_BYTES.min(limit / 8 / task::cores()).max(1))
+        limit
+            .map_or(MAX_PIECE_BYTES, |limit| MAX_PIECE_BYTES.min(limit / 12 / task::cores()).max(1))
     }
 
     /// Cuts the `rows` of a row group into ranges that can be decoded whole.

@@ -22,13 +22,22 @@ pub(super) struct Join {
     pub condition: Condition,
     keys: Vec<JoinKey>,
     has_few_keys: bool,
+    /// Whether one chunk is likely to match only a small part of the table.
+    is_selective: bool,
 }
 
 impl Join {
     pub async fn new(scope: &mut Scope, on: Sql, source: &SourceRows) -> Result<Self> {
         let condition = scope.condition(&on, Some(&source.no_rows()?)).await?;
         let keys = condition.join_keys(scope.snapshot.definition(), &scope.planner.state)?;
-        Ok(Self { on, condition, keys, has_few_keys: source.len <= MAX_LISTED_KEYS })
+        let has_few_keys = source.len <= MAX_LISTED_KEYS;
+        Ok(Self {
+            on,
+            condition,
+            keys,
+            has_few_keys,
+            is_selective: has_few_keys || source.is_chunked(),
+        })
     }
 
     /// What follows FROM for the pairs of rows that meet `on`.
@@ -52,7 +61,8 @@ impl Join {
         let predicate = scope.predicate(&self.condition)?.and(keys.predicate.clone());
         let files = staged.read(&scope.snapshot, predicate).await?.files();
         let target = keys.narrow(scope.snapshot.storage(), files).await?;
-        let on = Sql::all([self.on.clone()].into_iter().chain(keys.filter(scope)?));
+        let filter = if self.is_selective { keys.filter(scope)? } else { None };
+        let on = Sql::all([self.on.clone()].into_iter().chain(filter));
         let (names, has_target) = (&scope.names, needs_pairs || self.condition.has_subquery);
         let from = match has_target {
             true => self.pairs(names, &on),

@@ -3,19 +3,20 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, make_comparator};
-use arrow::compute::{SortOptions, cast, concat, partition, sort, sort_limit};
+use arrow::compute::{SortOptions, cast, concat, sort, sort_limit};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::engine::condition::JoinKey;
 use crate::engine::file_reader::DataFileReader;
 use crate::engine::fragment::Sql;
 use crate::engine::key_filter::{self, MAY_BE_KEY};
-use crate::engine::layout::engine_field;
+use crate::engine::layout::to_engine;
 use crate::engine::page_skipping::rows_without;
 use crate::error::{Error, Result};
 use crate::format::action::DataFile;
-use crate::format::cast::{Strings, brief, convert};
+use crate::format::cast::{Strings, brief};
 use crate::format::deletion_vector::Positions;
+use crate::format::schema::Field;
 use crate::format::value::Value;
 use crate::log::file_rows::{FileRows, Rows};
 use crate::ops::change::scope::Scope;
@@ -29,8 +30,16 @@ pub(super) const MAX_LISTED_KEYS: u64 = 100_000;
 pub(super) struct SourceKeys {
     /// True for every row of the table that may match.
     pub predicate: Predicate,
-    /// The top-level columns that have to hold one of some sorted values.
-    listed: Vec<(String, ArrayRef)>,
+    /// The top-level columns whose values can be compared as they are stored.
+    exact: Vec<ExactKey>,
+}
+
+struct ExactKey {
+    column: String,
+    /// For each source row, in the engine's layout.
+    values: ArrayRef,
+    /// If the column has to hold one of few values: those, sorted.
+    listed: Option<ArrayRef>,
 }
 
 /// `None` if a value cannot be computed, which the join reports if it matters.
@@ -38,51 +47,64 @@ fn values_of(key: &JoinKey, chunk: &SourceChunk) -> Option<Vec<ArrayRef>> {
     chunk.batches.iter().map(|batch| key.value.values(batch).ok()).collect()
 }
 
+/// The least or the greatest of `values`, which must not all be NULL.
+fn extreme(values: &ArrayRef, descending: bool) -> Result<Value> {
+    let first = sort_limit(values, Some(SortOptions { descending, nulls_first: false }), Some(1))?;
+    Ok(Value::at(&first, 0).expect("a key of a primitive type has a value"))
+}
+
 impl SourceKeys {
     pub fn of(keys: &[JoinKey], chunk: &SourceChunk, are_few: bool) -> Result<Self> {
-        let (mut conditions, mut listed) = (vec![Predicate::Constant(chunk.len() > 0)], Vec::new());
+        let (mut conditions, mut exact) = (vec![Predicate::Constant(chunk.len() > 0)], Vec::new());
         for key in keys.iter().filter(|key| chunk.len() > 0 && !key.data_type.is_nested()) {
             let Some(arrays) = values_of(key, chunk) else { continue };
             let values = concat(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
-            let (nulls, column) = (values.logical_null_count(), &key.column);
-            let as_stored = |values| convert(&values, &key.data_type, "", Strings::Keep).ok();
-            let condition = if are_few || nulls == values.len() {
-                let Some(values) = as_stored(values) else { continue };
-                let sorted = sort(&values, None)?.slice(nulls, values.len() - nulls);
-                // NaN and the two zeros are equal in ways that page bounds do not show.
-                if let ([name], false) = (&column.path[..], key.data_type.is_float())
-                    && !(key.nulls_match && nulls > 0)
-                {
-                    listed.push((name.clone(), sorted.clone()));
-                }
-                Predicate::InArray(column.clone(), sorted)
-            } else {
-                let extreme = |descending| {
-                    let order = SortOptions { descending, nulls_first: false };
-                    Value::at(&as_stored(sort_limit(&values, Some(order), Some(1)).ok()?)?, 0)
-                };
-                let range = extreme(false).zip(extreme(true)).filter(|_| !key.data_type.is_float());
-                let Some((least, most)) = range else { continue };
-                column.clone().gt_eq(least).and(column.clone().lt_eq(most))
-            };
-            conditions.push(match key.nulls_match && nulls > 0 {
-                true => condition.or(column.clone().is_null()),
-                false => condition,
+            let (column, field) = (&key.column, Field::new("", key.data_type.clone()));
+            let Ok(values) = to_engine(&values, &field, Strings::Keep) else { continue };
+            let (nulls, is_float) = (values.null_count(), key.data_type.is_float());
+            let listed = (are_few || nulls == values.len()).then(|| {
+                cast(
+                    &sort(&values, None)?.slice(nulls, values.len() - nulls),
+                    &key.data_type.to_arrow(),
+                )
             });
+            let listed = listed.transpose()?;
+            let condition = match &listed {
+                Some(listed) => Predicate::InArray(column.clone(), listed.clone()),
+                None if is_float => continue,
+                None => column
+                    .clone()
+                    .gt_eq(extreme(&values, false)?)
+                    .and(column.clone().lt_eq(extreme(&values, true)?)),
+            };
+            let matches_null = key.nulls_match && nulls > 0;
+            conditions.push(if matches_null {
+                condition.or(column.clone().is_null())
+            } else {
+                condition
+            });
+            // NaN and the two zeros are equal in ways that bounds and hashes do not show.
+            if let ([name], false) = (&column.path[..], is_float) {
+                exact.push(ExactKey {
+                    column: name.clone(),
+                    values,
+                    listed: listed.filter(|_| !matches_null),
+                });
+            }
         }
-        Ok(Self { predicate: Predicate::And(conditions), listed })
+        Ok(Self { predicate: Predicate::And(conditions), exact })
     }
 
-    /// SQL that most rows of the target which match nothing fail, by their most varied key.
+    /// SQL that most rows of the target fail if they match nothing.
     pub fn filter(&self, scope: &mut Scope) -> Result<Option<Sql>> {
-        let distinct =
-            |keys: &ArrayRef| partition(std::slice::from_ref(keys)).map_or(0, |runs| runs.len());
-        let Some((column, keys)) = self.listed.iter().max_by_key(|(_, keys)| distinct(keys)) else {
+        if self.exact.is_empty() {
             return Ok(None);
-        };
-        let layout = engine_field(scope.definition.schema.require(column)?);
-        scope.planner.register(key_filter::function(&cast(keys, layout.data_type())?)?)?;
-        Ok(Some(Sql::fill(&format!("{MAY_BE_KEY}(?)"), [&scope.names.of_target(column)])))
+        }
+        let values: Vec<_> = self.exact.iter().map(|key| key.values.clone()).collect();
+        scope.planner.register(key_filter::function(&values)?)?;
+        let columns =
+            Sql::join(self.exact.iter().map(|key| scope.names.of_target(&key.column)), ",");
+        Ok(Some(Sql::fill(&format!("{MAY_BE_KEY}(?)"), [&columns])))
     }
 
     /// The live rows of `files`, without the pages that hold no key.
@@ -93,7 +115,8 @@ impl SourceKeys {
     ) -> Result<Vec<FileRows>> {
         let narrow = |file: Arc<DataFile>| async move {
             let mut skipped = Positions::new();
-            for (column, keys) in &self.listed {
+            for ExactKey { column, listed, .. } in &self.exact {
+                let Some(keys) = listed else { continue };
                 let footer = DataFileReader::of(storage, &file)?.footer().await?;
                 skipped |= rows_without(&footer, column, keys)?;
             }
@@ -130,7 +153,7 @@ pub(super) fn ambiguous(keys: &[JoinKey], chunk: &SourceChunk, id: u64) -> Error
         None => format!("two rows of the source both have the key {key}"),
     };
     Error::invalid(format!(
-        "{rows}, so the merge is ambiguous; keep one row per key, or have the latest win with \
-         --sequence-by"
+        "{rows}, so the merge is ambiguous; keep one row per key, or merge by key and let the latest win \
+         with --sequence-by"
     ))
 }

@@ -52,7 +52,7 @@ pub(super) fn in_pieces(batches: Rows, options: &Options) -> Rows {
     if options.memory_limit.is_none() {
         return batches;
     }
-    let piece_bytes = memory_share(options, 64);
+    let piece_bytes = memory_share(options, 128);
     let cut = move |batch: RecordBatch| {
         let layout = batch.schema();
         stream::iter(copied_pieces(batch, piece_bytes, layout).map(|piece| compact(&piece?)))
@@ -85,6 +85,8 @@ impl SourceRows {
         while let Some(batch) = batches.try_next().await? {
             let bytes = batch_bytes(&batch) + batch.num_rows() * JOIN_BYTES_PER_ROW;
             if chunk_bytes > 0 && chunk_bytes + bytes > budget_bytes {
+                // Each chunk is loaded in its turn, so none may stay in memory beside it.
+                spool.spill_from_now_on(&mut chunk.1)?;
                 chunks.push(std::mem::replace(&mut chunk, (len, Vec::new())));
                 chunk_bytes = 0;
             }
@@ -94,6 +96,10 @@ impl SourceRows {
         }
         chunks.push(chunk);
         Ok(Self { columns: Arc::new(columns), strings, chunks, is_as_given, len })
+    }
+
+    pub fn is_chunked(&self) -> bool {
+        self.chunks.len() > 1
     }
 
     /// Loads one chunk at a time.
