@@ -177,8 +177,11 @@ class Race:
         result: str,
     ) -> Workload:
         """One statement on a copy of `source`. `result` is a query of what that should leave."""
-        (verb, *flags), vectors = ours, name.endswith("-vectors")
+        (verb, *flags), vectors = ours, "-vectors" in name
         commands = {"lakebed": [self.table, verb, self.scratch, *flags, "--format", "json"]}
+        # These are so short that starting a process, which no peer is timed for, would show.
+        if name.endswith("-vectors"):
+            commands["lakebed"] = [self.worker, "change", self.scratch, *ours]
         for peer in peers:
             commands[peer] = python("peers.py", peer, theirs[0], self.scratch, *theirs[1:])
         expected = check("rows", result.format(f"'{self.inputs}/{source}.parquet'"))
@@ -199,7 +202,7 @@ class Race:
         ours: Command = ["merge", path, "--on", on]
         return self.change(name, target, peers, source, ours, ["upsert", path, *keys], result)
 
-    def delete(self, name: str, target: float, peers: list[str]) -> Workload:
+    def delete(self, name: str, target: float | None, peers: list[str]) -> Workload:
         ours: Command = ["delete", "--where", SCATTERED]
         result = f"FROM {{}} WHERE NOT ({SCATTERED})"
         return self.change(name, target, peers, "lineitem", ours, ["delete", SCATTERED], result)
@@ -250,6 +253,8 @@ class Race:
             "update": lambda name: self.update(name, 6, ["delta-rs"]),
             "upsert-vectors": lambda name: self.upsert(name, 2, ["DuckLake", "Sail"]),
             "delete-vectors": lambda name: self.delete(name, 2, ["Sail", "DuckLake"]),
+            "upsert-vectors-cli": lambda name: self.upsert(name, None, ["DuckLake"]),
+            "delete-vectors-cli": lambda name: self.delete(name, None, ["Sail", "DuckLake"]),
             "update-vectors": lambda name: self.update(name, None, ["DuckLake"]),
             "upsert-one": lambda name: self.upsert(name, None, ["delta-rs"], "one-changed"),
             "upsert-one-vectors": lambda name: self.upsert(name, None, ["DuckLake"], "one-changed"),

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use lakebed::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
 use lakebed::arrow::datatypes::Int64Type;
-use lakebed::{Options, Result, Session, Table};
+use lakebed::{FileReader, Options, Result, Session, Table};
 
 /// As in the `table` command.
 #[global_allocator]
@@ -44,6 +44,23 @@ async fn scan(path: &str, total: &str) -> Result<i64> {
     Ok(batches[0].column(0).as_primitive::<Int64Type>().value(0))
 }
 
+/// Changes rows as the `table` command's arguments say, and gives the new version.
+async fn change(arguments: &[&str], path: &str) -> Result<i64> {
+    let table = Table::open(path).await?;
+    let report = match *arguments {
+        ["delete", "--where", condition] => table.delete(condition).await?,
+        ["update", "--set", assignment, "--where", condition] => {
+            table.update(condition).set(assignment).await?
+        }
+        ["merge", file, "--on", keys] => {
+            let source = FileReader::new([file]).load().await?;
+            table.merge(source).on(keys.split(',')).update_all().insert_all().await?
+        }
+        _ => panic!("no change is spelled {arguments:?}"),
+    };
+    Ok(report.version as i64)
+}
+
 #[tokio::main]
 async fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().skip(1).collect();
@@ -52,6 +69,7 @@ async fn main() -> Result<()> {
         ["commits", path, count] => commits(path, count.parse().expect("a count")).await?,
         ["queries", path, column, conditions @ ..] => queries(path, column, conditions).await?,
         ["scan", path, total] => scan(path, total).await?,
+        ["change", path, arguments @ ..] => change(arguments, path).await?,
         _ => {
             eprintln!("Run benches/run, which starts this program.");
             return Ok(());

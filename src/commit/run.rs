@@ -1,6 +1,6 @@
 //! The one commit loop: stage a change, then commit it, rebase it or stage it again.
 
-use async_trait::async_trait;
+use futures::future::BoxFuture;
 
 use super::backoff::Backoff;
 use super::conflict::{self, Verdict};
@@ -19,20 +19,19 @@ use crate::log::snapshot::Snapshot;
 const STALE_AFTER_MS: i64 = 1_000;
 
 /// Something that can work out its change on any version of the table.
-#[async_trait]
 pub(crate) trait Statement: Send {
     /// The change to make on `snapshot`, or `None` if there is none. `conflict` says why the
     /// change that was staged before could not commit.
-    async fn stage(
-        &mut self,
+    fn stage<'a>(
+        &'a mut self,
         snapshot: Option<Snapshot>,
-        conflict: Option<&str>,
-    ) -> Result<Option<Staged>>;
+        conflict: Option<&'a str>,
+    ) -> BoxFuture<'a, Result<Option<Staged>>>;
 
     /// Whether the staged change may depend on any of `rows`, which others have since inserted or
     /// deleted and which its read predicates do not rule out.
-    async fn reads_any(&mut self, _rows: Vec<FileRows>) -> bool {
-        true
+    fn reads_any(&mut self, _rows: Vec<FileRows>) -> BoxFuture<'_, bool> {
+        Box::pin(async move { true })
     }
 }
 

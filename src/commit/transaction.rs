@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use async_trait::async_trait;
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::run::{Outcome, Statement, run};
@@ -104,22 +104,23 @@ impl Transaction {
 /// A change that cannot be worked out again.
 struct Once(Option<Staged>);
 
-#[async_trait]
 impl Statement for Once {
-    async fn stage(
-        &mut self,
+    fn stage<'a>(
+        &'a mut self,
         snapshot: Option<Snapshot>,
-        conflict: Option<&str>,
-    ) -> Result<Option<Staged>> {
-        let (Some(staged), Some(snapshot)) = (self.0.take(), snapshot) else {
-            return Err(Error::conflict(format!(
-                "{}; start a new transaction",
-                conflict.unwrap_or_default()
-            )));
-        };
-        check_adds(&staged, &snapshot).await?;
-        check_removes(&staged, &snapshot).await?;
-        Ok(Some(staged))
+        conflict: Option<&'a str>,
+    ) -> BoxFuture<'a, Result<Option<Staged>>> {
+        Box::pin(async move {
+            let (Some(staged), Some(snapshot)) = (self.0.take(), snapshot) else {
+                return Err(Error::conflict(format!(
+                    "{}; start a new transaction",
+                    conflict.unwrap_or_default()
+                )));
+            };
+            check_adds(&staged, &snapshot).await?;
+            check_removes(&staged, &snapshot).await?;
+            Ok(Some(staged))
+        })
     }
 }
 

@@ -68,6 +68,9 @@ fn common_type(types: &[ArrowType]) -> Option<ArrowType> {
     if known.clone().all(ArrowType::is_numeric) {
         return known.any(ArrowType::is_floating).then_some(ArrowType::Float64);
     }
+    if known.clone().all(|data_type| data_type.is_string() || *data_type == ArrowType::Boolean) {
+        return known.find(|data_type| !data_type.is_string()).cloned();
+    }
     let is_micros = |data_type: &&ArrowType| {
         matches!(data_type, ArrowType::Timestamp(TimeUnit::Microsecond, _))
     };

@@ -29,6 +29,7 @@ pub(crate) mod session;
 pub(crate) mod sort;
 mod statistics;
 mod streamed;
+pub(crate) mod text_order;
 
 use datafusion::error::DataFusionError;
 
@@ -52,6 +53,11 @@ impl From<DataFusionError> for Error {
                     what.contains("Physical plan does not support") && what.contains("ubquery");
                 let what = if is_subquery { "a subquery of this form; use a join" } else { &what };
                 format!("this SQL is not supported: {what}")
+            }
+            (_, message) if matches!(error.find_root(), DataFusionError::ResourcesExhausted(_)) => {
+                format!(
+                    "the memory limit is too low for this query; raise it, or to join two large tables use MERGE ({message})"
+                )
             }
             (_, message) if message.contains("must be aggregated") => {
                 "a subquery that refers to the outer row must be an aggregate; wrap its value in \

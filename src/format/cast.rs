@@ -341,7 +341,8 @@ pub(crate) fn describe_row(batch: &arrow::array::RecordBatch, row: usize) -> Str
     let mut columns = columns.filter(|(field, _)| !field.name().starts_with("__lakebed"));
     let show = |(field, values): (&arrow::datatypes::FieldRef, &ArrayRef)| {
         let is_null = values.logical_nulls().is_some_and(|nulls| nulls.is_null(row));
-        format!("{} = {}", field.name(), if is_null { "NULL".into() } else { brief(values, row) })
+        let text = if is_null { "NULL".into() } else { brief(values, row) };
+        format!("{} = {}", field.name(), if text.is_empty() { "''" } else { &text })
     };
     let mut shown: Vec<_> = columns.by_ref().take(SHOWN_COLUMNS).map(show).collect();
     shown.extend(columns.next().map(|_| "...".into()));

@@ -12,7 +12,7 @@ use super::snapshot::Snapshot;
 use super::{AsOf, Log};
 use crate::error::{Error, Result};
 use crate::format::Version;
-use crate::format::action::{Actions, ChangeFile, DataFile, Remove};
+use crate::format::action::{Actions, ChangeFile, DataFile, Metadata, Remove};
 use crate::format::change_data::PROPERTY;
 use crate::format::definition::Definition;
 use crate::format::evolution::holds_files_of;
@@ -35,6 +35,10 @@ pub(crate) struct ChangeRange {
     pub definition: Arc<Definition>,
     pub commits: Vec<(Arc<CommitFile>, DateTime<Utc>)>,
     times: CommitTimes,
+}
+
+fn has_feed(metadata: &Metadata) -> bool {
+    metadata.configuration.get(PROPERTY).is_some_and(|value| value.eq_ignore_ascii_case("true"))
 }
 
 impl ChangeRange {
@@ -70,7 +74,7 @@ impl ChangeRange {
         let definition = Arc::new(last.definition().relaxed()?);
         let mut range = Self { log, last, definition, commits: Vec::new(), times };
         if first > range.last.version() {
-            return range.check(range.last.definition(), range.last.version()).map(|()| range);
+            return range.check(range.last.definition(), range.last.version(), &[]).map(|()| range);
         }
         range.times.of_version(first)?;
         let start = range.log.snapshot(AsOf::Version(first)).await?;
@@ -115,7 +119,7 @@ impl ChangeRange {
         mut definition: Arc<Definition>,
         commits: Vec<Arc<CommitFile>>,
     ) -> Result<()> {
-        for (index, commit) in commits.into_iter().enumerate() {
+        for (index, commit) in commits.iter().enumerate() {
             let (version, Actions { protocol, metadata, .. }) = (commit.version, &commit.actions);
             let redefines = protocol.is_some() || metadata.is_some();
             if redefines {
@@ -125,20 +129,31 @@ impl ChangeRange {
                 )?);
             }
             if redefines || index == 0 {
-                self.check(&definition, version)?;
+                self.check(&definition, version, &commits[index..])?;
             }
-            self.commits.push((commit, self.times.of_version(version)?));
+            self.commits.push((commit.clone(), self.times.of_version(version)?));
         }
         Ok(())
     }
 
-    fn check(&self, definition: &Definition, version: Version) -> Result<()> {
-        let switch = definition.metadata.configuration.get(PROPERTY);
-        if !switch.is_some_and(|value| value.eq_ignore_ascii_case("true")) {
-            return Err(Error::invalid(format!(
-                "version {version} has no change feed; set the property {PROPERTY} to true, and \
-                 read from the version that sets it"
-            )));
+    fn check(
+        &self,
+        definition: &Definition,
+        version: Version,
+        later: &[Arc<CommitFile>],
+    ) -> Result<()> {
+        if !has_feed(&definition.metadata) {
+            let enables =
+                |commit: &&Arc<CommitFile>| commit.actions.metadata.as_ref().is_some_and(has_feed);
+            return Err(Error::invalid(match later.iter().find(enables) {
+                Some(commit) => format!(
+                    "version {version} has no change feed; {PROPERTY} was set in version {}, so read from there",
+                    commit.version
+                ),
+                None => format!(
+                    "version {version} has no change feed; set the property {PROPERTY} to true to record later changes"
+                ),
+            }));
         }
         self.check_schema(definition, version)
     }

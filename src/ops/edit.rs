@@ -3,7 +3,6 @@
 use std::future::IntoFuture;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use futures::future::BoxFuture;
 
 use super::change::clause::{Action, Assignment, Clause, Values};
@@ -134,54 +133,61 @@ impl Edit {
     }
 }
 
-#[async_trait]
 impl Finder for Edit {
     fn operation(&self) -> &'static str {
         self.operation
     }
 
-    async fn find(&mut self, snapshot: &Snapshot, staged: &mut Staged) -> Result<RowChanges> {
-        snapshot.definition().check_write(Change::RemoveRows)?;
-        let (schema, none) = (snapshot.schema(), &Schema::default());
-        let binding = Binding {
-            names: &self.names,
-            before: schema,
-            after: schema,
-            source: none,
-            star: none,
-            evolves: false,
-        };
-        let decider =
-            Decider::bind(&[Clause { condition: None, action: self.action.clone() }], binding)?;
+    fn find<'a>(
+        &'a mut self,
+        snapshot: &'a Snapshot,
+        staged: &'a mut Staged,
+    ) -> BoxFuture<'a, Result<RowChanges>> {
+        Box::pin(async move {
+            snapshot.definition().check_write(Change::RemoveRows)?;
+            let (schema, none) = (snapshot.schema(), &Schema::default());
+            let binding = Binding {
+                names: &self.names,
+                before: schema,
+                after: schema,
+                source: none,
+                star: none,
+                evolves: false,
+            };
+            let decider =
+                Decider::bind(&[Clause { condition: None, action: self.action.clone() }], binding)?;
 
-        let mut scope = Scope::new(&self.names, snapshot)?;
-        // A replaceWhere may name a column that its write adds.
-        scope.definition = staged.definition.clone();
-        let condition = scope.condition(&self.condition, None).await?;
-        let predicate = scope.predicate(&condition)?;
-        let mut files = staged.read(snapshot, predicate.clone()).await?.files();
-        let mut changes = RowChanges::new(snapshot.storage(), &staged.definition);
-        if matches!(self.action, Action::Delete) {
-            let covered;
-            (covered, files) = split_covered(files, &predicate, snapshot.definition()).await?;
-            covered.iter().for_each(|file| changes.drop_file(file));
-        }
-        let candidates =
-            Candidates::of_target(self.rows(), files.into_iter().map(FileRows::live).collect());
-        decider.decide(&mut scope, candidates, &mut changes, &mut ()).await?;
+            let mut scope = Scope::new(&self.names, snapshot)?;
+            // A replaceWhere may name a column that its write adds.
+            scope.definition = staged.definition.clone();
+            let condition = scope.condition(&self.condition, None).await?;
+            let predicate = scope.predicate(&condition)?;
+            let mut files = staged.read(snapshot, predicate.clone()).await?.files();
+            let mut changes = RowChanges::new(snapshot.storage(), &staged.definition);
+            if matches!(self.action, Action::Delete) {
+                let covered;
+                (covered, files) = split_covered(files, &predicate, snapshot.definition()).await?;
+                covered.iter().for_each(|file| changes.drop_file(file));
+            }
+            let candidates =
+                Candidates::of_target(self.rows(), files.into_iter().map(FileRows::live).collect());
+            decider.decide(&mut scope, candidates, &mut changes, &mut ()).await?;
 
-        scope.record_subquery_reads(staged).await?;
-        staged.parameters.push(("predicate", json_list(&[self.condition.to_string()])));
-        self.row_test =
-            (condition.is_deterministic && !scope.reads_whole_target()).then_some(scope);
-        Ok(changes)
+            scope.record_subquery_reads(staged).await?;
+            staged.parameters.push(("predicate", json_list(&[self.condition.to_string()])));
+            self.row_test =
+                (condition.is_deterministic && !scope.reads_whole_target()).then_some(scope);
+            Ok(changes)
+        })
     }
 
-    async fn reads_any(&mut self, rows: Vec<FileRows>) -> Result<bool> {
-        let from = self.rows();
-        match &mut self.row_test {
-            Some(scope) => scope.any(&from, rows, None).await,
-            None => Ok(true),
-        }
+    fn reads_any(&mut self, rows: Vec<FileRows>) -> BoxFuture<'_, Result<bool>> {
+        Box::pin(async move {
+            let from = self.rows();
+            match &mut self.row_test {
+                Some(scope) => scope.any(&from, rows, None).await,
+                None => Ok(true),
+            }
+        })
     }
 }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 
-use async_trait::async_trait;
 use datafusion::datasource::empty::EmptyTable;
 use futures::StreamExt;
+use futures::future::BoxFuture;
 
 use super::change::scope::Names;
 use super::change::statement::{ChangeReport, Finder, may_read};
@@ -103,30 +103,33 @@ struct Replace<'a> {
     written: Vec<String>,
 }
 
-#[async_trait]
 impl Statement for Replace<'_> {
-    async fn stage(
-        &mut self,
+    fn stage<'a>(
+        &'a mut self,
         snapshot: Option<Snapshot>,
-        conflict: Option<&str>,
-    ) -> Result<Option<Staged>> {
-        let staged = self.append.stage(snapshot.clone(), conflict).await?;
-        let mut staged = staged.expect("an overwrite always has a change");
-        let is_dry_run = self.append.is_dry_run();
-        if let Some(snapshot) = snapshot {
-            snapshot.storage().discard(std::mem::take(&mut self.written)).await;
-            let changes =
-                self.delete.find(&snapshot, &mut staged).await?.prepare(&mut staged).await?;
-            self.replaced = match is_dry_run {
-                true => changes.report,
-                false => changes.write(&mut staged, &mut self.written).await?,
-            };
-            staged.metrics.extend(self.replaced.metrics());
-        }
-        Ok((!is_dry_run).then_some(staged))
+        conflict: Option<&'a str>,
+    ) -> BoxFuture<'a, Result<Option<Staged>>> {
+        Box::pin(async move {
+            let staged = self.append.stage(snapshot.clone(), conflict).await?;
+            let mut staged = staged.expect("an overwrite always has a change");
+            let is_dry_run = self.append.is_dry_run();
+            if let Some(snapshot) = snapshot {
+                snapshot.storage().discard(std::mem::take(&mut self.written)).await;
+                let changes =
+                    self.delete.find(&snapshot, &mut staged).await?.prepare(&mut staged).await?;
+                self.replaced = match is_dry_run {
+                    true => changes.report,
+                    false => changes.write(&mut staged, &mut self.written).await?,
+                };
+                staged.metrics.extend(self.replaced.metrics());
+            }
+            Ok((!is_dry_run).then_some(staged))
+        })
     }
 
-    async fn reads_any(&mut self, rows: Vec<FileRows>) -> bool {
-        self.append.reads_own_table() || may_read(&mut self.delete, rows).await
+    fn reads_any(&mut self, rows: Vec<FileRows>) -> BoxFuture<'_, bool> {
+        Box::pin(
+            async move { self.append.reads_own_table() || may_read(&mut self.delete, rows).await },
+        )
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::row::{RowConverter, SortField};
-use async_trait::async_trait;
+use futures::future::BoxFuture;
 
 use super::input::Input;
 use super::json_list;
@@ -142,57 +142,60 @@ impl<'a> WriteStatement<'a> {
     }
 }
 
-#[async_trait]
 impl Statement for WriteStatement<'_> {
-    async fn stage(
-        &mut self,
+    fn stage<'a>(
+        &'a mut self,
         snapshot: Option<Snapshot>,
-        _conflict: Option<&str>,
-    ) -> Result<Option<Staged>> {
-        let (mode, operation) = (self.settings.mode, self.settings.operation.unwrap_or("WRITE"));
-        match mode {
-            SaveMode::Ignore if snapshot.is_some() => return Ok(None),
-            SaveMode::ErrorIfExists if snapshot.is_some() => {
-                return Err(Error::new(
-                    ErrorKind::AlreadyExists,
-                    "it already exists; write to it with mode append or overwrite",
-                ));
-            }
-            _ => {}
-        }
-        let (definition, written) = self.prepare(snapshot.as_ref()).await?;
-        let mut staged = Staged::new(snapshot.clone(), definition.clone(), operation);
-        staged.adds = written.files.clone();
-        staged.metrics = vec![
-            ("numFiles", written.files.len() as u64),
-            ("numOutputRows", written.rows),
-            ("numOutputBytes", written.bytes()),
-        ];
-        staged.parameters = vec![
-            ("mode", format!("{mode:?}")),
-            ("partitionBy", json_list(&definition.partition_columns())),
-        ];
-
-        let Some(snapshot) = snapshot else { return Ok(Some(staged)) };
-        self.input.record_reads(&mut staged, &snapshot).await?;
-        #[cfg(feature = "engine")]
-        if self.settings.replace_where.is_some() {
-            return Ok(Some(staged));
-        }
-        if mode == SaveMode::Overwrite {
-            let replaced = match self.settings.dynamic_partitions
-                && !definition.partition_fields.is_empty()
-            {
-                true => {
-                    Predicate::Partitions(Arc::new(PartitionSet::of(&staged.adds, &definition)?))
+        _conflict: Option<&'a str>,
+    ) -> BoxFuture<'a, Result<Option<Staged>>> {
+        Box::pin(async move {
+            let (mode, operation) =
+                (self.settings.mode, self.settings.operation.unwrap_or("WRITE"));
+            match mode {
+                SaveMode::Ignore if snapshot.is_some() => return Ok(None),
+                SaveMode::ErrorIfExists if snapshot.is_some() => {
+                    return Err(Error::new(
+                        ErrorKind::AlreadyExists,
+                        "it already exists; write to it with mode append or overwrite",
+                    ));
                 }
-                false => Predicate::Constant(true),
-            };
-            staged.removes = staged.read(&snapshot, replaced).await?.files();
-            self.files_removed = staged.removes.len() as u64;
-            staged.metrics.push(("numRemovedFiles", self.files_removed));
-        }
-        Ok(Some(staged))
+                _ => {}
+            }
+            let (definition, written) = self.prepare(snapshot.as_ref()).await?;
+            let mut staged = Staged::new(snapshot.clone(), definition.clone(), operation);
+            staged.adds = written.files.clone();
+            staged.metrics = vec![
+                ("numFiles", written.files.len() as u64),
+                ("numOutputRows", written.rows),
+                ("numOutputBytes", written.bytes()),
+            ];
+            staged.parameters = vec![
+                ("mode", format!("{mode:?}")),
+                ("partitionBy", json_list(&definition.partition_columns())),
+            ];
+
+            let Some(snapshot) = snapshot else { return Ok(Some(staged)) };
+            self.input.record_reads(&mut staged, &snapshot).await?;
+            #[cfg(feature = "engine")]
+            if self.settings.replace_where.is_some() {
+                return Ok(Some(staged));
+            }
+            if mode == SaveMode::Overwrite {
+                let replaced = match self.settings.dynamic_partitions
+                    && !definition.partition_fields.is_empty()
+                {
+                    true => Predicate::Partitions(Arc::new(PartitionSet::of(
+                        &staged.adds,
+                        &definition,
+                    )?)),
+                    false => Predicate::Constant(true),
+                };
+                staged.removes = staged.read(&snapshot, replaced).await?.files();
+                self.files_removed = staged.removes.len() as u64;
+                staged.metrics.push(("numRemovedFiles", self.files_removed));
+            }
+            Ok(Some(staged))
+        })
     }
 }
 

@@ -59,7 +59,7 @@ impl Statement {
 impl Command {
     pub fn parse(tokens: &[TokenWithSpan]) -> Result<Self> {
         let unsupported = || {
-            let words: Vec<_> = tokens.iter().take(3).map(|token| token.to_string()).collect();
+            let words: Vec<_> = tokens.iter().take(2).map(|token| token.to_string()).collect();
             Error::unsupported(format!(
                 "'{} ...' is not supported; the statements are SELECT, EXPLAIN, CREATE TABLE, \
                  ALTER TABLE SET TBLPROPERTIES, INSERT, UPDATE, DELETE, TRUNCATE and MERGE",

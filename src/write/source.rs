@@ -64,6 +64,19 @@ impl Source {
         Self { schema: Ok(schema), batches, strings: Strings::Keep, rows: None, query: None }
     }
 
+    /// Reads as far as the first row, and puts it back.
+    #[cfg(feature = "engine")]
+    pub(crate) async fn is_empty(&mut self) -> Result<bool> {
+        while let Some(first) = self.batches.try_next().await? {
+            if first.num_rows() > 0 {
+                let rest = std::mem::replace(&mut self.batches, stream::empty().boxed());
+                self.batches = stream::iter([Ok(first)]).chain(rest).boxed();
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// The number of rows, if it is known before they are read.
     pub fn row_count(&self) -> Option<u64> {
         self.rows

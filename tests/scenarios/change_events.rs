@@ -218,3 +218,76 @@ async fn racing_merges_by_the_clock_leave_an_unbroken_history() {
         "SELECT count(*), count(valid_to), count(*) FILTER (WHERE valid_to < valid_from) FROM $t";
     assert_eq!(t.sql(query).await.unwrap(), ["6|5|0"]);
 }
+
+#[tokio::test]
+async fn a_sequence_in_text_is_ordered_as_a_time_or_a_counter() {
+    for [older, newer] in [
+        ["2027-01-02T10:00:00Z", "2027-01-02T10:00:00.500Z"],
+        ["2027-01-02T11:00:00+02:00", "2027-01-02 10:00:00"],
+        ["9", "010"],
+        ["0000000F", "00000010"],
+    ] {
+        for keeps_history in [false, true] {
+            let t = Scratch::after("CREATE TABLE $t (id LONG, v STRING, ts STRING)").await;
+            for events in
+                [json!([[1, "new", newer], [1, "old", older]]), json!([[1, "late", older]])]
+            {
+                let merge = t
+                    .table
+                    .merge(batch("id LONG, v STRING, ts STRING", events))
+                    .on(["id"])
+                    .sequence_by("ts");
+                if keeps_history { merge.scd2() } else { merge }.await.unwrap();
+            }
+            let current = if keeps_history { "valid_to IS NULL" } else { "true" };
+            assert_eq!(
+                t.sql(&format!("SELECT v FROM $t WHERE {current}")).await.unwrap(),
+                ["new"],
+                "{older}"
+            );
+        }
+    }
+    let t = Scratch::after("CREATE TABLE $t (id LONG, ts STRING)").await;
+    let merge = t
+        .table
+        .merge(batch("id LONG, ts STRING", json!([[1, "1/2/2027"]])))
+        .on(["id"])
+        .sequence_by("ts");
+    assert_fails(merge.await, ErrorKind::InvalidInput, &["'1/2/2027'", "--schema"]);
+}
+
+#[tokio::test]
+async fn quiet_and_sparse_files_of_events_are_taken() {
+    let [t, _] = Scratch::both_ways(TABLE).await;
+    for (name, contents, condition) in [
+        ("empty.json", "", "op = 'D'"),
+        ("header.csv", "id,v,ts,gone\n", "gone"),
+        ("unflagged.csv", "id,v,ts,gone\n1,b,11,\n", "gone"),
+        ("null.json", r#"{"id": 4, "v": "b", "ts": 11, "gone": null}"#, "gone = true"),
+        ("keys.csv", "id,v,ts,gone\n2,,11,1\n3,b,11,0\n", "gone"),
+    ] {
+        t.file(name, contents);
+        t.run(&[
+            "merge",
+            "t",
+            name,
+            "--on",
+            "id",
+            "--sequence-by",
+            "ts",
+            "--delete-when",
+            condition,
+            "--ignore-columns",
+            "other",
+        ]);
+    }
+    assert_eq!(t.rows().await, ["1|b|11", "3|b|11", "4|b|11"]);
+}
+
+#[tokio::test]
+async fn a_plain_upsert_does_not_flatten_a_history() {
+    let [t, _] = Scratch::both_ways(TABLE).await;
+    apply(&t, json!([["U", 1, "b", 11]])).scd2().await.unwrap();
+    let forgetful = apply(&t, json!([["U", 1, "c", 12]])).merge_schema(true);
+    assert_fails(forgetful.await, ErrorKind::InvalidInput, &["--scd2"]);
+}

@@ -80,7 +80,7 @@ async fn a_range_that_cannot_be_read_whole_is_refused() {
     assert_fails(
         changes(0, 2).await,
         ErrorKind::InvalidInput,
-        &["version 0", "delta.enableChangeDataFeed"],
+        &["version 0", "delta.enableChangeDataFeed was set in version 1"],
     );
     assert_fails(changes(1, 99).await, ErrorKind::NotFound, &["99", "latest is 2"]);
     assert_fails(changes(2, 1).await, ErrorKind::InvalidInput, &["comes after"]);

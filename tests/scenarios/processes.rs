@@ -1,6 +1,6 @@
 //! Several processes on one table.
 
-use crate::support::Scratch;
+use crate::support::{Scratch, properties};
 
 const PROCESSES: usize = 8;
 
@@ -46,4 +46,29 @@ async fn eight_processes_make_200_appends_and_80_upserts_and_lose_nothing() {
         last - 1
     );
     assert_eq!(t.sql("SELECT v FROM $t WHERE id = 0").await.unwrap(), t.sql(&added).await.unwrap());
+}
+
+/// All the rows start in one file, so every commit gives that file a new vector.
+#[tokio::test]
+async fn eight_processes_change_different_rows_of_one_file() {
+    let t = Scratch::after(&format!(
+        "CREATE TABLE $t {} AS SELECT value AS id, 0 AS v FROM range(100)",
+        properties(true)
+    ))
+    .await;
+    let process = |number: usize| {
+        for id in (number * 10..).take(5) {
+            let file = t.file(&format!("{number}.csv"), format!("id,v\n{id},1\n"));
+            t.run(&["merge", "t", file.to_str().unwrap(), "--on", "id"]);
+            t.run(&["delete", "t", "--where", &format!("id = {}", id + 5)]);
+        }
+    };
+    std::thread::scope(|scope| {
+        (0..PROCESSES).for_each(|number| drop(scope.spawn(move || process(number))))
+    });
+    assert_eq!(
+        t.sql("SELECT count(id), count(DISTINCT id), sum(v) FROM $t").await.unwrap(),
+        ["60|60|40"]
+    );
+    assert_eq!((t.version().await, t.feed(1).await.len()), (80, 120));
 }

@@ -62,7 +62,9 @@ pub async fn write(table: Table, mut args: WriteArgs, out: &mut Output) -> Resul
 
 pub async fn merge(table: Table, mut args: MergeArgs, out: &mut Output) -> Result<()> {
     let progress = Progress::start("Merging");
-    let (schema, txn) = (table.snapshot().await?.schema().clone(), args.input.txn.take());
+    let (mut schema, txn) = (table.snapshot().await?.schema().clone(), args.input.txn.take());
+    // A delete need have no value but its key.
+    schema.fields.iter_mut().for_each(|field| field.nullable |= args.delete_when.is_some());
     let mut merge = table.merge(load(args.input, Some(schema), &progress).await?).on(args.on.0);
     merge = merge.update_all().insert_all().merge_schema(args.merge_schema).dry_run(args.dry_run);
     merge =

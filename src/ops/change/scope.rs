@@ -12,7 +12,7 @@ use crate::engine::condition::{Condition, has_subquery};
 use crate::engine::fragment::Sql;
 use crate::engine::planner::{Planner, Relation};
 use crate::engine::row_provider::RowProvider;
-use crate::engine::same;
+use crate::engine::{same, text_order};
 use crate::error::Result;
 use crate::format::definition::Definition;
 use crate::log::Log;
@@ -80,6 +80,7 @@ impl Scope {
     pub fn new(names: &Names, snapshot: &Snapshot) -> Result<Self> {
         let mut planner = Planner::new(&names.catalog, Some(snapshot))?;
         planner.register(same::function())?;
+        planner.register(text_order::function())?;
         let definition = snapshot.definition().clone();
         Ok(Self { names: names.clone(), snapshot: snapshot.clone(), definition, planner })
     }

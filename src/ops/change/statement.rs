@@ -1,6 +1,6 @@
 //! Takes a statement that changes rows through the commit loop.
 
-use async_trait::async_trait;
+use futures::future::BoxFuture;
 
 use super::row_changes::RowChanges;
 use crate::commit::run::{self, Outcome, Statement};
@@ -41,17 +41,20 @@ pub struct ChangeReport {
 }
 
 /// The part of a statement that knows which rows it changes.
-#[async_trait]
 pub(crate) trait Finder: Send {
     /// The name in the table's history.
     fn operation(&self) -> &'static str;
 
     /// Decides the changes to `snapshot`. It records what it read in `staged`, and may change the
     /// definition there.
-    async fn find(&mut self, snapshot: &Snapshot, staged: &mut Staged) -> Result<RowChanges>;
+    fn find<'a>(
+        &'a mut self,
+        snapshot: &'a Snapshot,
+        staged: &'a mut Staged,
+    ) -> BoxFuture<'a, Result<RowChanges>>;
 
     /// Whether the last [`find`](Self::find) would have gone differently with or without `rows`.
-    async fn reads_any(&mut self, rows: Vec<FileRows>) -> Result<bool>;
+    fn reads_any(&mut self, rows: Vec<FileRows>) -> BoxFuture<'_, Result<bool>>;
 
     fn source_rows(&self) -> u64 {
         0
@@ -102,30 +105,32 @@ struct ChangeStatement<'a> {
     written: Vec<String>,
 }
 
-#[async_trait]
 impl Statement for ChangeStatement<'_> {
-    async fn stage(
-        &mut self,
+    fn stage<'a>(
+        &'a mut self,
         snapshot: Option<Snapshot>,
-        _conflict: Option<&str>,
-    ) -> Result<Option<Staged>> {
-        let (snapshot, operation) = (snapshot.ok_or_else(no_table)?, self.finder.operation());
-        snapshot.storage().discard(std::mem::take(&mut self.written)).await;
-        snapshot.definition().check_write(Change::Append)?;
-        let mut staged =
-            Staged::new(Some(snapshot.clone()), snapshot.definition().clone(), operation);
-        let changes = self.finder.find(&snapshot, &mut staged).await?.prepare(&mut staged).await?;
-        self.report = changes.report;
-        if self.commit.dry_run || (changes.is_empty() && self.commit.app.is_none()) {
-            return Ok(None);
-        }
-        self.report = changes.write(&mut staged, &mut self.written).await?;
-        let source_rows = self.finder.source_rows();
-        staged.metrics = ChangeReport { operation, source_rows, ..self.report }.metrics();
-        Ok(Some(staged))
+        _conflict: Option<&'a str>,
+    ) -> BoxFuture<'a, Result<Option<Staged>>> {
+        Box::pin(async move {
+            let (snapshot, operation) = (snapshot.ok_or_else(no_table)?, self.finder.operation());
+            snapshot.storage().discard(std::mem::take(&mut self.written)).await;
+            snapshot.definition().check_write(Change::Append)?;
+            let mut staged =
+                Staged::new(Some(snapshot.clone()), snapshot.definition().clone(), operation);
+            let changes =
+                self.finder.find(&snapshot, &mut staged).await?.prepare(&mut staged).await?;
+            self.report = changes.report;
+            if self.commit.dry_run || (changes.is_empty() && self.commit.app.is_none()) {
+                return Ok(None);
+            }
+            self.report = changes.write(&mut staged, &mut self.written).await?;
+            let source_rows = self.finder.source_rows();
+            staged.metrics = ChangeReport { operation, source_rows, ..self.report }.metrics();
+            Ok(Some(staged))
+        })
     }
 
-    async fn reads_any(&mut self, rows: Vec<FileRows>) -> bool {
-        may_read(self.finder, rows).await
+    fn reads_any(&mut self, rows: Vec<FileRows>) -> BoxFuture<'_, bool> {
+        Box::pin(async move { may_read(self.finder, rows).await })
     }
 }

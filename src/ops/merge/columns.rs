@@ -43,7 +43,9 @@ pub(super) fn star(
     source: &Schema,
     controls: &[String],
 ) -> Result<Schema> {
-    source.require_all(&request.ignored).map_err(|error| error.context("in the source"))?;
+    if request.is_upsert() && !request.keeps_history() {
+        scd2::check_is_no_history(table, source)?;
+    }
     let is_control = |name: &str| {
         controls.iter().any(|control| same_name(control, name)) && table.field(name).is_none()
     };

@@ -16,7 +16,7 @@ use crate::ops::change::spool::compact;
 
 /// Drops the events that a later or an identical one makes needless.
 pub(super) struct Reducer {
-    /// The positions of the key columns, and then of [`SEQUENCE`].
+    /// The positions of the key columns, and then of the one that sorts as [`SEQUENCE`] does.
     pub order: Vec<usize>,
     /// What two events with the same key and sequence must agree in, unless both are deletes.
     pub compared: Vec<usize>,

@@ -11,13 +11,14 @@ use super::event_order::Reducer;
 use super::finder::Loaded;
 use super::source_rows::{SourceRows, converted};
 use super::when::{Case, MergeClause};
-use super::{Request, columns};
+use super::{Request, columns, scd2};
 use crate::engine::condition::{Condition, RowFunction};
 use crate::engine::fragment::Sql;
 use crate::engine::layout::{as_stored, engine_schema};
 use crate::engine::planner::{Planner, Relation};
 use crate::engine::same::SAME;
 use crate::engine::sort::sort;
+use crate::engine::text_order::{TEXT_ORDER, sort_keys};
 use crate::error::{Error, Result};
 use crate::format::cast::describe_row;
 use crate::format::schema::{DataType, Field, Schema};
@@ -27,8 +28,9 @@ use crate::ops::change::scope::Names;
 use crate::write::conform::in_layout;
 use crate::write::source::Source;
 
-/// Two more columns of the source: each event's place in the order, and whether it is a delete.
+/// More columns of the source: each event's sequence, that as it sorts, and whether it is a delete.
 pub(super) const SEQUENCE: &str = "__lakebed_sequence";
+const SORT_KEY: &str = "__lakebed_sort_key";
 pub(super) const IS_DELETE: &str = "__lakebed_is_delete";
 
 #[derive(Default)]
@@ -42,6 +44,16 @@ pub(super) struct Events {
 pub(super) fn agree_in<'a>(names: &Names, columns: impl Iterator<Item = &'a str>) -> Sql {
     let pairs = columns.flat_map(|name| [names.of_target(name), names.of_source(name)]);
     Sql::fill(&format!("{SAME}(?)"), [&Sql::join(pairs, ",")])
+}
+
+/// SQL for whether one sequence is earlier than another, both of the type that `source` has.
+pub(super) fn is_before(source: &Schema, first: &Sql, second: &Sql) -> Sql {
+    match source.field(SEQUENCE).map(|field| &field.data_type) {
+        Some(DataType::String) => {
+            Sql::fill(&format!("({TEXT_ORDER}(?) < {TEXT_ORDER}(?))"), [first, second])
+        }
+        _ => Sql::fill("(? < ?)", [first, second]),
+    }
 }
 
 /// Gives each event its [`SEQUENCE`] and [`IS_DELETE`], and counts them.
@@ -76,6 +88,14 @@ impl Marker {
     }
 }
 
+/// Fills in the last column, [`SORT_KEY`].
+fn with_sort_keys(batch: RecordBatch) -> Result<RecordBatch> {
+    let keys = sort_keys(&batch[SEQUENCE])?;
+    let (schema, mut columns, _) = batch.into_parts();
+    *columns.last_mut().expect("it has columns") = keys;
+    Ok(RecordBatch::try_new(schema, columns)?)
+}
+
 impl Events {
     /// Also gives the columns that only tell deletes from other events.
     async fn marker(&self, names: &Names, given: &Schema) -> Result<(Marker, Vec<String>)> {
@@ -88,8 +108,10 @@ impl Events {
         let table = Arc::new(EmptyTable::new(engine_schema(&given.fields)));
         let rows = (&Sql::name(&names.source), Relation { table, columns: given.clone() });
         let mut planner = Planner::new(&names.catalog, None)?;
+        // A flag may come as 0 and 1, or as a text column that holds nothing but NULLs.
+        let condition = Sql::fill("CAST((?) AS BOOLEAN)", [condition]);
         let (test, tested) =
-            Condition::on_rows(&mut planner, rows, condition, "delete-when").await?;
+            Condition::on_rows(&mut planner, rows, &condition, "delete-when").await?;
         marker.is_delete = Some(test);
         let controls = tested.into_iter().filter(|at| Some(*at) != sequence);
         Ok((marker, controls.map(|at| given.fields[at].name.clone()).collect()))
@@ -109,22 +131,22 @@ impl Events {
         let evolved = columns::evolved(request, table, &star, None)?;
         let mut columns =
             columns::typed_as(&given, &evolved.schema, |name| star.field(name).is_some());
-        let sequence =
-            marker.sequence.map_or(DataType::Timestamp, |at| columns.fields[at].data_type.clone());
-        columns
-            .fields
-            .extend([Field::new(SEQUENCE, sequence), Field::new(IS_DELETE, DataType::Boolean)]);
+        let sequence = marker.sequence.map_or(&DataType::Timestamp, |at| {
+            let validity = table.schema.field(scd2::VALID_FROM).filter(|_| self.keeps_history);
+            &validity.unwrap_or(&columns.fields[at]).data_type
+        });
+        let marks = [(SEQUENCE, sequence), (IS_DELETE, &DataType::Boolean), (SORT_KEY, sequence)];
+        columns.fields.extend(marks.map(|(name, data_type)| Field::new(name, data_type.clone())));
 
-        let marker = Arc::new(Mutex::new(marker));
+        let (marker, layout) = (Arc::new(Mutex::new(marker)), engine_schema(&columns.fields));
         let (marking, definition) = (marker.clone(), table.clone());
         let marked = converted(source.batches, &given, source.strings)
             .map(move |batch| marking.lock().mark(batch?));
-        let typed = converted(marked.boxed(), &columns, source.strings)
-            .map(move |batch| as_stored(batch?, &definition));
-        let order = [columns.require_all(&request.keys)?, vec![SEQUENCE.into()]].concat();
+        let typed = converted(marked.boxed(), &columns, source.strings);
+        let keyed = typed.map(move |batch| with_sort_keys(as_stored(batch?, &definition)?));
+        let order = [columns.require_all(&request.keys)?, vec![SORT_KEY.into()]].concat();
         // Without views, the sorter can tell how much memory its rows take.
-        let sorted = sort(columns.to_arrow(), typed.boxed(), &order, options.memory_limit).await?;
-        let layout = engine_schema(&columns.fields);
+        let sorted = sort(columns.to_arrow(), keyed.boxed(), &order, options.memory_limit).await?;
         let sorted = sorted.map(move |batch| in_layout(&batch?, &layout)).boxed();
 
         let position = |name: &String| columns.position(name).expect("it is a column");
@@ -146,10 +168,14 @@ impl Events {
         let names = &request.names;
         let is_delete = names.of_source(IS_DELETE);
         let is_current = match self.stored_sequence(source, table) {
-            Some(stored) => Sql::fill(
-                "(? < ?) IS NOT TRUE",
-                [&names.of_source(SEQUENCE), &names.of_target(stored)],
-            ),
+            Some(stored) => {
+                let is_stale = is_before(
+                    &source.rows.columns,
+                    &names.of_source(SEQUENCE),
+                    &names.of_target(stored),
+                );
+                Sql::fill("? IS NOT TRUE", [&is_stale])
+            }
             None => Sql::always(),
         };
         let is_same = agree_in(names, source.star.fields.iter().map(|field| field.name.as_str()));

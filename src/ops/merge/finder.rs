@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
+use futures::future::BoxFuture;
 use serde_json::{Map, Value as Json};
 
 use super::join::{Join, MatchedRows, Matches};
@@ -60,19 +60,27 @@ impl MergeFinder {
         Self { request, input, source: None, last_attempt: None }
     }
 
-    async fn load(request: &Request, source: Source, snapshot: &Snapshot) -> Result<Loaded> {
+    /// `None` for an upsert of no rows, whose columns do not matter: an empty file has none.
+    async fn load(
+        request: &Request,
+        mut source: Source,
+        snapshot: &Snapshot,
+    ) -> Result<Option<Loaded>> {
         let table = snapshot.schema();
+        table.require_all(&request.keys).map_err(|error| error.context("cannot merge"))?;
+        if request.is_upsert() && source.is_empty().await? {
+            return Ok(None);
+        }
         // An empty list of batches has no schema.
         let given = source.schema.clone()?;
         given.check_distinct("")?;
         let given = if given.fields.is_empty() { table } else { &given };
         let given = columns::spelled_as(given.relaxed(), table);
-        table.require_all(&request.keys).map_err(|error| error.context("cannot merge"))?;
         given
             .require_all(&request.keys)
             .map_err(|error| error.context("cannot merge the source"))?;
         if let Some(events) = &request.events {
-            return events.load(request, source, given, snapshot).await;
+            return events.load(request, source, given, snapshot).await.map(Some);
         }
         let (star, options) =
             (columns::star(request, table, &given, &[])?, &snapshot.storage().options);
@@ -81,7 +89,7 @@ impl MergeFinder {
         let given = columns::typed_as(&given, table, is_key);
         let batches = in_pieces(converted(source.batches, &given, source.strings), options);
         let rows = SourceRows::keep(batches, (given, source.strings), true, options).await?;
-        Ok(Loaded { rows_read: rows.len, rows, star, has_only_deletes: false })
+        Ok(Some(Loaded { rows_read: rows.len, rows, star, has_only_deletes: false }))
     }
 
     fn join_condition(&self, table: &Definition) -> Sql {
@@ -106,7 +114,6 @@ impl MergeFinder {
     }
 }
 
-#[async_trait]
 impl Finder for MergeFinder {
     fn operation(&self) -> &'static str {
         MERGE
@@ -116,82 +123,98 @@ impl Finder for MergeFinder {
         self.source.as_ref().map_or(0, |source| source.rows_read)
     }
 
-    async fn find(&mut self, snapshot: &Snapshot, staged: &mut Staged) -> Result<RowChanges> {
-        if let Some(source) = self.input.take_for(Some(snapshot)).await? {
-            self.source = None;
-            self.source = Some(Arc::new(Self::load(&self.request, source, snapshot).await?));
-        }
-        let (source, request) =
-            (self.source.clone().expect("the first attempt loads it"), &self.request);
-        let keeps_history = request.events.as_ref().is_some_and(|events| events.keeps_history);
-        let sequence = source.rows.columns.field(events::SEQUENCE).filter(|_| keeps_history);
-        let sequence = sequence.map(|field| &field.data_type);
-        let definition = columns::evolved(request, snapshot.definition(), &source.star, sequence)?;
-        staged.definition = definition.clone();
-        let binding = Binding {
-            names: &request.names,
-            before: snapshot.schema(),
-            after: &definition.schema,
-            source: &source.rows.columns,
-            star: &source.star,
-            evolves: request.merge_schema,
-        };
-
-        let mut scope = Scope::new(&request.names, snapshot)?;
-        let mut clauses = request.clauses.clone();
-        if let Some(events) = &request.events {
-            // Events are compared with the stored rows in the new columns too.
-            scope.definition = definition.clone();
-            clauses = events.clauses(request, &source, &definition.schema);
-        }
-        let join = Join::new(&mut scope, self.join_condition(&definition), &source.rows).await?;
-        staged.parameters = parameters(&join.on, &clauses);
-        let is_deterministic = join.condition.is_deterministic;
-        let mut attempt = Attempt {
-            scope,
-            source: source.clone(),
-            join,
-            unmatched_candidates: None,
-            is_deterministic,
-        };
-        let mut changes = RowChanges::new(snapshot.storage(), &definition);
-        match keeps_history {
-            true => {
-                attempt
-                    .extend(
-                        History::new(request, &source, binding, snapshot.storage().now_ms())?,
-                        staged,
-                        &mut changes,
-                    )
-                    .await?
+    fn find<'a>(
+        &'a mut self,
+        snapshot: &'a Snapshot,
+        staged: &'a mut Staged,
+    ) -> BoxFuture<'a, Result<RowChanges>> {
+        Box::pin(async move {
+            if let Some(source) = self.input.take_for(Some(snapshot)).await? {
+                self.source = None;
+                self.source = Self::load(&self.request, source, snapshot).await?.map(Arc::new);
             }
-            false => attempt.decide(&clauses, binding, staged, &mut changes).await?,
-        }
+            self.input.record_reads(staged, snapshot).await?;
+            let (Some(source), request) = (self.source.clone(), &self.request) else {
+                self.last_attempt = None;
+                return Ok(RowChanges::new(snapshot.storage(), snapshot.definition()));
+            };
+            let keeps_history = request.keeps_history();
+            let sequence = source.rows.columns.field(events::SEQUENCE).filter(|_| keeps_history);
+            let sequence = sequence.map(|field| &field.data_type);
+            let definition =
+                columns::evolved(request, snapshot.definition(), &source.star, sequence)?;
+            staged.definition = definition.clone();
+            let binding = Binding {
+                names: &request.names,
+                before: snapshot.schema(),
+                after: &definition.schema,
+                source: &source.rows.columns,
+                star: &source.star,
+                evolves: request.merge_schema,
+            };
 
-        self.input.record_reads(staged, snapshot).await?;
-        attempt.scope.record_subquery_reads(staged).await?;
-        let reads_every_row = self.input.reads_own_table() || attempt.scope.reads_whole_target();
-        self.last_attempt = (attempt.is_deterministic && !reads_every_row).then_some(attempt);
-        Ok(changes)
+            let mut scope = Scope::new(&request.names, snapshot)?;
+            let mut clauses = request.clauses.clone();
+            if let Some(events) = &request.events {
+                // Events are compared with the stored rows in the new columns too.
+                scope.definition = definition.clone();
+                clauses = events.clauses(request, &source, &definition.schema);
+            }
+            let join =
+                Join::new(&mut scope, self.join_condition(&definition), &source.rows).await?;
+            staged.parameters = parameters(&join.on, &clauses);
+            let is_deterministic = join.condition.is_deterministic;
+            let mut attempt = Attempt {
+                scope,
+                source: source.clone(),
+                join,
+                unmatched_candidates: None,
+                is_deterministic,
+            };
+            let mut changes = RowChanges::new(snapshot.storage(), &definition);
+            match keeps_history {
+                true => {
+                    attempt
+                        .extend(
+                            History::new(request, &source, binding, snapshot.storage().now_ms())?,
+                            staged,
+                            &mut changes,
+                        )
+                        .await?
+                }
+                false => attempt.decide(&clauses, binding, staged, &mut changes).await?,
+            }
+
+            attempt.scope.record_subquery_reads(staged).await?;
+            let reads_every_row =
+                self.input.reads_own_table() || attempt.scope.reads_whole_target();
+            self.last_attempt = (attempt.is_deterministic && !reads_every_row).then_some(attempt);
+            Ok(changes)
+        })
     }
 
-    async fn reads_any(&mut self, rows: Vec<FileRows>) -> Result<bool> {
-        let Some(Attempt { scope, source, join, unmatched_candidates, .. }) =
-            &mut self.last_attempt
-        else {
-            return Ok(true);
-        };
-        if let Some(candidates) = unmatched_candidates
-            && scope.any(candidates, rows.clone(), None).await?
-        {
-            return Ok(true);
-        }
-        for chunk in source.rows.chunks() {
-            if scope.any(&join.pairs(&scope.names, &join.on), rows.clone(), Some(&chunk?)).await? {
+    fn reads_any(&mut self, rows: Vec<FileRows>) -> BoxFuture<'_, Result<bool>> {
+        Box::pin(async move {
+            let Some(Attempt { scope, source, join, unmatched_candidates, .. }) =
+                &mut self.last_attempt
+            else {
+                return Ok(true);
+            };
+            if let Some(candidates) = unmatched_candidates
+                && scope.any(candidates, rows.clone(), None).await?
+            {
                 return Ok(true);
             }
-        }
-        Ok(false)
+            for chunk in source.rows.chunks() {
+                if scope
+                    .any(&join.pairs(&scope.names, &join.on), rows.clone(), Some(&chunk?))
+                    .await?
+                {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
+        })
     }
 }
 

@@ -79,6 +79,10 @@ impl Request {
         Self { names, condition, clauses, merge_schema, keys, ignored, events }
     }
 
+    fn keeps_history(&self) -> bool {
+        self.events.as_ref().is_some_and(|events| events.keeps_history)
+    }
+
     fn ignores(&self, column: &str) -> bool {
         self.ignored.iter().any(|ignored| same_name(ignored, column))
     }

@@ -11,7 +11,7 @@ use datafusion::common::ScalarValue;
 use futures::TryStreamExt;
 
 use super::Request;
-use super::events::{IS_DELETE, SEQUENCE, agree_in};
+use super::events::{IS_DELETE, SEQUENCE, agree_in, is_before};
 use super::finder::Loaded;
 use crate::engine::file_scan::{FILE_INDEX, ROW_INDEX};
 use crate::engine::fragment::Sql;
@@ -29,7 +29,7 @@ use crate::ops::change::source_chunk::{SOURCE_ROW, SourceChunk, id_of, place_of}
 use crate::ops::change::structs::first_missing;
 use crate::ops::change::values::Binding;
 
-const VALID_FROM: &str = "valid_from";
+pub(super) const VALID_FROM: &str = "valid_from";
 const VALID_TO: &str = "valid_to";
 /// Kept up to date if the table has it.
 const IS_CURRENT: &str = "is_current";
@@ -40,6 +40,18 @@ pub(super) fn add_validity_columns(table: &mut Schema, sequence: &DataType) {
         if table.field(name).is_none() {
             table.fields.push(Field::new(name, sequence.clone()));
         }
+    }
+}
+
+/// Refuses a plain upsert into a history, which would overwrite every version of its keys.
+pub(super) fn check_is_no_history(table: &Schema, source: &Schema) -> Result<()> {
+    let is_lacked = |name| table.field(name).is_some() && source.field(name).is_none();
+    match is_lacked(VALID_FROM) && is_lacked(VALID_TO) {
+        true => Err(Error::invalid(
+            "it keeps a history in valid_from and valid_to, which the source lacks; merge with \
+             --scd2, or to overwrite every version of a key use MERGE in SQL",
+        )),
+        false => Ok(()),
     }
 }
 
@@ -154,7 +166,8 @@ impl History {
         let fault = if is_ended_but_current {
             "a stored version has is_current true and also a valid_to; set valid_to to NULL for current versions"
         } else if is_stale && self.now.is_some() {
-            "a stored version is dated after the present time; fix the clock, or use --sequence-by"
+            "a stored version is dated after the present time; set valid_to to NULL for current \
+             versions, or check the clock"
         } else {
             return Ok(());
         };
@@ -174,7 +187,7 @@ impl History {
         let mut standings: Vec<_> =
             chunk.batches.iter().map(|b| vec![Standing::default(); b.num_rows()]).collect();
         let mut current = HashMap::<u64, Vec<RowId>>::new();
-        let mut pairs = scope.run(&self.query(scope, joined), target, Some(chunk)).await?;
+        let mut pairs = scope.run(&self.query(scope, joined, chunk), target, Some(chunk)).await?;
         while let Some(batch) = pairs.try_next().await? {
             let [events, stored_in] =
                 [0, 1].map(|at| batch.column(at).as_primitive::<UInt64Type>().values());
@@ -219,7 +232,7 @@ impl History {
             .await
     }
 
-    fn query(&self, scope: &Scope, joined: &Sql) -> Sql {
+    fn query(&self, scope: &Scope, joined: &Sql, chunk: &SourceChunk) -> Sql {
         let names = &scope.names;
         let (event, ended) = (names.of_source(SEQUENCE), names.of_target(VALID_TO));
         let flag = scope.definition.schema.field(IS_CURRENT).map(|_| names.of_target(IS_CURRENT));
@@ -230,16 +243,14 @@ impl History {
             [&Sql::join(times.into_iter().flatten().map(|c| names.of_target(c)), ",")],
         );
         Sql::fill(
-            "SELECT ?, ?, ?, ? IS NULL, (? < ?) IS TRUE, (? <= ?) IS NOT TRUE, ?, ? IS TRUE FROM ?",
+            "SELECT ?, ?, ?, ? IS NULL, ? IS TRUE, ? IS NOT FALSE, ?, ? IS TRUE FROM ?",
             [
                 &names.of_source(SOURCE_ROW),
                 &names.of_target(FILE_INDEX),
                 &names.of_target(ROW_INDEX),
                 &ended,
-                &event,
-                &last,
-                &event,
-                &last,
+                &is_before(&chunk.columns, &event, &last),
+                &is_before(&chunk.columns, &last, &event),
                 &agree_in(names, self.tracked.iter().map(String::as_str)),
                 &flag,
                 joined,
