@@ -109,7 +109,7 @@ impl Planner {
     async fn resolve(&mut self, reference: &Reference) -> Result<Relation> {
         match &reference.wanted {
             Wanted::Rows(version) => {
-                let as_of = references::as_of(version.as_ref(), &self.state)?;
+                let as_of = references::as_of(version.as_deref(), &self.state)?;
                 let snapshot = self.snapshot(&reference.path, as_of).await?;
                 let columns = snapshot.schema().clone();
                 Ok(Relation { table: Arc::new(Provider::new(snapshot)), columns })

@@ -34,7 +34,7 @@ pub(crate) fn table_path(name: &ObjectName) -> Result<&Ident> {
 }
 
 pub(super) enum Wanted {
-    Rows(Option<TableVersion>),
+    Rows(Option<Box<TableVersion>>),
     /// From the first version or time, to the second if there is one.
     Changes(Vec<ast::Expr>),
 }
@@ -91,7 +91,7 @@ impl Tables {
                     (table_path(name)?.clone(), version.take());
                 let key =
                     version.as_ref().map_or_else(|| path.clone(), |at| format!("{path} {at}"));
-                Reference { path, span, wanted: Wanted::Rows(version), key }
+                Reference { path, span, wanted: Wanted::Rows(version.map(Box::new)), key }
             }
         };
         *name =

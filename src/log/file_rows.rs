@@ -12,6 +12,7 @@ use crate::format::deletion_vector::Positions;
 use crate::storage::{CONCURRENT_REQUESTS, Storage};
 
 #[derive(Clone, Debug)]
+#[cfg_attr(not(feature = "engine"), expect(dead_code, reason = "only the engine reads rows"))]
 pub(crate) enum Rows {
     /// Those that its deletion vector leaves, except these.
     LiveExcept(Positions),
@@ -22,6 +23,7 @@ pub(crate) enum Rows {
 #[derive(Clone, Debug)]
 pub(crate) struct FileRows {
     pub file: Arc<DataFile>,
+    #[cfg_attr(not(feature = "engine"), expect(dead_code, reason = "only the engine reads rows"))]
     pub rows: Rows,
 }
 

@@ -153,6 +153,7 @@ impl RowGroupEncoder {
             let is_library = matches!(column.method, Method::Library);
             let mut writers: Vec<_> =
                 writers.by_ref().take(if is_library { column.leaves.len() } else { 0 }).collect();
+            #[cfg_attr(not(feature = "engine"), expect(clippy::infallible_destructuring_match))]
             let arrays = match data {
                 ColumnData::Values(arrays) => arrays,
                 #[cfg(feature = "engine")]
