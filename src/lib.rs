@@ -34,7 +34,7 @@
 //!
 //! # Cargo features
 //!
-//! - `engine` (default): reading and changing rows, sorted writes, SQL and data files, on DataFusion.
+//! - `engine` (default): reading and changing rows, constraints, sorted writes, SQL and data files, on DataFusion.
 //!   Without it the crate still opens tables, plans scans, appends and overwrites.
 //! - `cli` (default): the `table` command.
 
@@ -78,7 +78,8 @@ pub use self::commit::transaction::Transaction;
 pub use self::error::{Error, ErrorKind, Result};
 pub use self::format::Version;
 pub use self::format::action::{DataFile, DeletionVector, Protocol, TextMap};
-pub use self::format::properties::parse_size;
+pub use self::format::column_rules::Identity;
+pub use self::format::property_values::parse_size;
 pub use self::format::schema::{DataType, Field, Schema};
 pub use self::format::text::parse_timestamp;
 pub use self::format::value::Value;
@@ -100,6 +101,8 @@ pub use self::{
     files::format::FileFormat,
     files::output::{BatchWriter, for_each_cell},
     files::reader::FileReader,
+    ops::alter::Alter,
+    ops::alter::alteration::Position,
     ops::change::statement::ChangeReport,
     ops::changes::Changes,
     ops::edit::{Delete, Update},

@@ -11,6 +11,7 @@ use crate::commit::transaction::Transaction;
 use crate::error::{Error, Result};
 use crate::format::Version;
 use crate::format::action::DataFile;
+use crate::format::column_rules::CONSTRAINT_PREFIX;
 use crate::format::evolution::{self, NewColumns};
 use crate::format::features::Change;
 use crate::format::schema::Schema;
@@ -18,13 +19,16 @@ use crate::log::history::{HistoryEntry, history};
 use crate::log::snapshot::Snapshot;
 use crate::log::{AsOf, Log};
 use crate::ops::write::{SaveMode, Write};
+use crate::ops::write_rows::NewRows;
+use crate::scan::predicate::Column;
 use crate::storage::Storage;
 use crate::storage::options::Options;
+use crate::write::FileOptions;
 use crate::write::source::Source;
-use crate::write::{FileOptions, write_files};
 #[cfg(feature = "engine")]
 use crate::{
     engine::provider::Provider,
+    ops::alter::Alter,
     ops::change::scope::Names,
     ops::changes::Changes,
     ops::edit::{Delete, Update},
@@ -95,7 +99,7 @@ impl Table {
     /// Writes a checkpoint of the latest version, and gives that version. Commits write
     /// checkpoints on their own as well.
     pub async fn checkpoint(&self) -> Result<Version> {
-        self.log.named(self.log.checkpoint().await)
+        self.log.named(self.log.checkpoint(None).await)
     }
 
     /// Writes rows. The default [`SaveMode`] creates the table, and fails if it exists.
@@ -125,14 +129,16 @@ impl Table {
         let write = async {
             snapshot.definition().check_write(Change::Append)?;
             evolution::accept(snapshot.schema(), &source.schema.clone()?, NewColumns::Refuse)?;
-            let files = write_files(
-                &self.log.storage,
-                snapshot.definition(),
-                source,
-                FileOptions::default(),
-            )
-            .await?
-            .files;
+            let rows = NewRows::new(source, snapshot.definition(), false)?;
+            let (written, definition) =
+                rows.write(&self.log.storage, FileOptions::default(), false).await?;
+            if definition.schema != *snapshot.schema() {
+                written.discard(&self.log.storage).await;
+                return Err(Error::unsupported(
+                    "its identity numbers must be committed with their rows; append them instead",
+                ));
+            }
+            let files = written.files;
             // The commit may be made on another machine, which cannot sync this one's cache.
             self.log
                 .storage
@@ -182,6 +188,11 @@ impl Table {
         Delete::new(self.log.clone(), None)
     }
 
+    /// Changes columns, constraints and properties.
+    pub fn alter(&self) -> Alter {
+        Alter::new(self.log.clone(), Vec::new())
+    }
+
     /// The latest version, to register with your own DataFusion session.
     pub async fn provider(&self) -> Result<Arc<Provider>> {
         Ok(Arc::new(Provider::new(self.snapshot().await?)))
@@ -226,6 +237,17 @@ impl Create {
     pub fn partition_by(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let columns: Vec<String> = columns.into_iter().map(Into::into).collect();
         self.then(|write| write.partition_by(columns))
+    }
+
+    /// See [`Write::cluster_by`].
+    pub fn cluster_by(self, columns: impl IntoIterator<Item = impl Into<Column>>) -> Self {
+        let columns: Vec<Column> = columns.into_iter().map(Into::into).collect();
+        self.then(|write| write.cluster_by(columns))
+    }
+
+    /// Adds a CHECK constraint: a SQL condition that must be true for every row.
+    pub fn constraint(self, name: &str, condition: impl Into<String>) -> Self {
+        self.property(format!("{CONSTRAINT_PREFIX}{name}"), condition)
     }
 
     /// Sets a table property.

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use super::row_ids::starts_tracking;
 use super::run::Statement;
 use super::staged::{AppVersion, Staged};
 use crate::error::Result;
@@ -47,7 +48,7 @@ pub(super) async fn rebase(
     let (mut verdict, mut changed, mut first_change) = (Verdict::Follows, Vec::new(), None);
     for winner in winners {
         let (version, actions) = (winner.version, &winner.actions);
-        if let Some(reason) = clash(actions, app, &removed) {
+        if let Some(reason) = clash(actions, staged, app, &removed) {
             return Ok(conflict(version, &reason));
         }
         match follow_vectors(staged, actions) {
@@ -75,17 +76,28 @@ pub(super) async fn rebase(
 }
 
 /// A conflict that needs no look at the rows.
-fn clash(winner: &Actions, app: Option<&AppVersion>, removed: &HashSet<String>) -> Option<String> {
+fn clash(
+    winner: &Actions,
+    staged: &Staged,
+    app: Option<&AppVersion>,
+    removed: &HashSet<String>,
+) -> Option<String> {
     let mut paths =
         winner.removes.iter().map(|file| &file.path).chain(winner.adds.iter().map(|f| &f.path));
     if winner.protocol.is_some() {
         Some("changed the protocol".to_owned())
-    } else if winner.metadata.is_some() {
+    } else if winner.redefine() {
         Some("changed the schema or the properties".to_owned())
     } else if let Some(txn) =
         winner.transactions.iter().find(|txn| app.is_some_and(|(id, _)| *id == txn.app_id))
     {
         Some(format!("is from the same application, '{}'", txn.app_id))
+    } else if let Some(own) =
+        staged.domains.iter().find(|own| winner.domains.iter().any(|d| d.domain == own.domain))
+    {
+        Some(format!("changed the domain '{}' too", own.domain))
+    } else if starts_tracking(staged) {
+        paths.next().map(|_| "changed the files that this transaction gives row ids".to_owned())
     } else {
         let path = paths.find(|path| removed.contains(&*decode_path(path)))?;
         Some(format!("removed or changed {path}, which this transaction removes"))

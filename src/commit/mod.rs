@@ -3,7 +3,9 @@
 mod backoff;
 mod conflict;
 mod publish;
+mod row_ids;
 pub(crate) mod run;
 pub(crate) mod staged;
+mod timestamp;
 pub(crate) mod transaction;
 pub(crate) mod vectors;

@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::staged::COMMIT_ID;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::Version;
 use crate::format::action::Actions;
-use crate::log::commit_file::CommitFile;
+use crate::log::commit_file::{COMMIT_ID, CommitFile};
 use crate::log::listing::commit_uri;
 use crate::storage::Storage;
 
@@ -29,7 +28,7 @@ pub(super) async fn publish(
     let mut attempt = 0;
     let doubt = loop {
         let error = match storage.put_if_absent(&uri, bytes.clone(), files).await {
-            Ok(stamp) => return Ok(Some(CommitFile { version, actions, stamp })),
+            Ok(stamp) => return Ok(Some(CommitFile::new(version, actions, stamp))),
             Err(error) => error,
         };
         match error.kind() {
@@ -50,7 +49,7 @@ pub(super) async fn publish(
             }
             Ok(Some(found)) => match storage.sync(&[&uri]).await {
                 Ok(()) => {
-                    return Ok(Some(CommitFile { version, actions, stamp: found.stamp.clone() }));
+                    return Ok(Some(CommitFile::new(version, actions, found.stamp.clone())));
                 }
                 Err(error) => break error,
             },

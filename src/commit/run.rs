@@ -7,12 +7,13 @@ use super::conflict::{self, Verdict};
 use super::publish::publish;
 use super::staged::{AppVersion, Staged};
 use super::vectors::Vectors;
+use super::{row_ids, timestamp};
 use crate::error::{ErrorKind, Result};
 use crate::format::Version;
-use crate::log::Log;
 use crate::log::file_rows::FileRows;
 use crate::log::listing::LOG_DIRECTORY;
 use crate::log::snapshot::Snapshot;
+use crate::log::{Log, checksum};
 
 /// A writer that has not looked at the log for this long looks again before it commits: most
 /// likely it has been overtaken, and the version it wants may even have been cleaned up.
@@ -130,6 +131,9 @@ impl Committer<'_> {
     ) -> Result<Attempt> {
         let (log, storage) = (self.log, &self.log.storage);
         self.staged.check_allowed()?;
+        if self.staged.definition.assigns_row_ids() {
+            row_ids::prepare(storage, &mut self.staged).await?;
+        }
         if self.staged.base.is_none() {
             storage.sync_new_directory(LOG_DIRECTORY).await?;
         }
@@ -161,9 +165,19 @@ impl Committer<'_> {
                 files.map(|file| &file.path).chain(vectors.uris.iter().filter(|_| has_new_vectors));
             let unsynced: Vec<_> = unsynced.map(String::as_str).collect();
             let version = head.as_ref().map_or(0, |head| head.version() + 1);
-            let actions = staged.actions(&commit_id, self.app, vectors, started_ms);
+            let mut actions = staged.actions(&commit_id, self.app, vectors, started_ms);
+            if staged.definition.assigns_row_ids() {
+                row_ids::assign(&mut actions, head.as_ref())?;
+            }
+            let definition =
+                timestamp::stamp(&mut actions, &staged.definition, head.as_ref(), started_ms)
+                    .await?;
             if let Some(commit) = publish(storage, version, actions, &unsynced).await? {
-                let snapshot = log.committed(head.as_ref(), commit, staged.definition.clone());
+                let snapshot = log.committed(head.as_ref(), commit, definition);
+                let are_new = !staged.is_manual && staged.restated.is_empty();
+                if let Err(error) = checksum::write(&snapshot, head.as_ref(), are_new).await {
+                    tracing::debug!(%error, version, "could not write the version's checksum");
+                }
                 return Ok(Attempt::Committed(snapshot));
             }
             drop(turn);

@@ -7,9 +7,11 @@ use serde_json::{Map, Value as Json, json};
 
 use super::vectors::{Deletion, Vectors};
 use crate::error::Result;
-use crate::format::action::{Actions, AppTransaction, DataFile};
+use crate::format::action::{Actions, AppTransaction, DataFile, DomainMetadata};
+use crate::format::clustering;
 use crate::format::definition::Definition;
-use crate::format::features::Change;
+use crate::format::features::{Change, ROW_TRACKING};
+use crate::log::commit_file::COMMIT_ID;
 use crate::log::snapshot::Snapshot;
 use crate::scan::plan::ScanPlan;
 use crate::scan::predicate::Predicate;
@@ -25,6 +27,11 @@ pub(crate) struct Staged {
     pub adds: Vec<Arc<DataFile>>,
     pub removes: Vec<Arc<DataFile>>,
     pub deletions: Vec<Deletion>,
+    /// Live files that are added again, with their rows as they are.
+    pub restated: Vec<Arc<DataFile>>,
+    pub domains: Vec<DomainMetadata>,
+    /// Its files are the caller's: they may be live already, or hold rows that have lost their ids.
+    pub is_manual: bool,
     /// The files of the change data feed. With none, the feed is the adds and removes.
     pub change_files: Vec<Arc<DataFile>>,
     /// The change depends on every row that meets one of these, and on there being no others.
@@ -44,6 +51,9 @@ impl Staged {
             adds: Vec::new(),
             removes: Vec::new(),
             deletions: Vec::new(),
+            restated: Vec::new(),
+            domains: Vec::new(),
+            is_manual: false,
             change_files: Vec::new(),
             read_predicates: Vec::new(),
             read_files: HashMap::new(),
@@ -62,7 +72,7 @@ impl Staged {
     }
 
     /// A file that gets a new deletion vector is removed under its old one.
-    fn removed(&self) -> impl Iterator<Item = &Arc<DataFile>> {
+    pub(super) fn removed(&self) -> impl Iterator<Item = &Arc<DataFile>> {
         self.removes.iter().chain(self.deletions.iter().map(|deletion| &deletion.file))
     }
 
@@ -87,6 +97,12 @@ impl Staged {
             version: *version,
             last_updated: Some(now_ms),
         };
+        let clustering = |table: &Definition| table.clustering.as_deref().map(clustering::domain);
+        let is_new = |domain: &DomainMetadata| {
+            stored
+                .and_then(|stored| clustering(stored))
+                .is_none_or(|old| old.configuration != domain.configuration)
+        };
         Actions {
             info: self.info(commit_id, now_ms),
             protocol: stored
@@ -96,9 +112,15 @@ impl Staged {
                 .is_none_or(|stored| stored.metadata != *metadata)
                 .then(|| metadata.clone()),
             transactions: app.map(transaction).into_iter().collect(),
-            domains: Vec::new(),
+            domains: self
+                .domains
+                .iter()
+                .cloned()
+                .chain(clustering(&self.definition).filter(is_new))
+                .collect(),
+            sidecars: Vec::new(),
             removes: self.removed().map(|file| Arc::new(file.removal(now_ms))).collect(),
-            adds: [&vectors.adds[..], &self.adds].concat(),
+            adds: [&vectors.adds[..], &self.restated, &self.adds].concat(),
             change_files: self.change_files.iter().map(|f| Arc::new(f.as_change_file())).collect(),
         }
     }
@@ -118,13 +140,20 @@ impl Staged {
             put("readVersion", base.version().into());
         }
         put("isolationLevel", "Serializable".into());
-        put("isBlindAppend", (self.read_predicates.is_empty() && self.removes.is_empty()).into());
+        put(
+            "isBlindAppend",
+            (self.read_predicates.is_empty()
+                && self.removes.is_empty()
+                && self.restated.is_empty())
+            .into(),
+        );
         put("operationMetrics", metrics.into());
+        if self.definition.uses(ROW_TRACKING) {
+            let is_preserved = !self.is_manual || self.removes.is_empty();
+            put("tags", json!({"delta.rowTracking.preserved": is_preserved.to_string()}));
+        }
         put("engineInfo", concat!("lakebed/", env!("CARGO_PKG_VERSION")).into());
         put(COMMIT_ID, commit_id.into());
         info
     }
 }
-
-/// The field of `commitInfo` by which a writer recognises its own commit.
-pub(super) const COMMIT_ID: &str = "txnId";

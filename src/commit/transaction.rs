@@ -9,7 +9,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::run::{Outcome, Statement, run};
 use super::staged::{AppVersion, Staged};
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::action::DataFile;
+use crate::format::action::{DataFile, DomainMetadata};
+use crate::format::features::DOMAIN_METADATA;
 use crate::format::partition;
 use crate::log::snapshot::Snapshot;
 use crate::log::{AsOf, Log};
@@ -47,8 +48,9 @@ impl Transaction {
     pub(crate) async fn begin(log: Arc<Log>) -> Result<Self> {
         let started_ms = log.storage.now_ms();
         let snapshot = log.snapshot(AsOf::Latest).await?;
-        let staged =
+        let mut staged =
             Staged::new(Some(snapshot.clone()), snapshot.definition().clone(), "Manual Update");
+        staged.is_manual = true;
         Ok(Self { log, snapshot, started_ms, app: None, staged })
     }
 
@@ -63,13 +65,15 @@ impl Transaction {
         self.staged.read(&self.snapshot, predicate).await
     }
 
-    /// Adds a Parquet file that is already in storage. Its columns and statistics are
+    /// Adds a Parquet file that is already in storage. Its columns, statistics and constraints are
     /// taken on trust; [`Table::write_files`](crate::Table::write_files) makes such files.
     pub fn add_file(&mut self, file: impl Into<Arc<DataFile>>) {
         let mut file = file.into();
-        // A file that was read from the log may carry the flag of the commit that added it.
-        if !file.data_change {
-            Arc::make_mut(&mut file).data_change = true;
+        // A file that was read from a log carries the flag and the row ids of the commit that added it.
+        if !file.data_change || file.base_row_id.or(file.default_row_commit_version).is_some() {
+            let file = Arc::make_mut(&mut file);
+            (file.data_change, file.base_row_id, file.default_row_commit_version) =
+                (true, None, None);
         }
         self.staged.adds.push(file);
     }
@@ -82,6 +86,26 @@ impl Transaction {
     /// Makes the commit do nothing if `app_id` has already committed `version` or a later one.
     pub fn set_app_transaction(&mut self, app_id: impl Into<String>, version: i64) {
         self.app = Some((app_id.into(), version));
+    }
+
+    /// Stores your own text under a name, which must not start with `delta.`. The table needs the
+    /// feature `domainMetadata`, and two commits that change one domain conflict.
+    pub fn set_domain(&mut self, name: impl Into<String>, configuration: impl Into<String>) {
+        let (domain, configuration) = (name.into(), configuration.into());
+        self.staged.domains.retain(|staged| staged.domain != domain);
+        self.staged.domains.push(DomainMetadata { domain, configuration, removed: false });
+    }
+
+    /// Removes what [`Transaction::set_domain`] stored, if anything.
+    pub fn remove_domain(&mut self, name: &str) {
+        self.staged.domains.retain(|staged| staged.domain != name);
+        let stored = self.snapshot.domain(name).map(str::to_owned);
+        let removal = |configuration| DomainMetadata {
+            domain: name.to_owned(),
+            configuration,
+            removed: true,
+        };
+        self.staged.domains.extend(stored.map(removal));
     }
 
     /// Names the operation in the table's history.
@@ -117,10 +141,26 @@ impl Statement for Once {
                     conflict.unwrap_or_default()
                 )));
             };
+            check_domains(&staged, &snapshot)?;
             check_adds(&staged, &snapshot).await?;
             check_removes(&staged, &snapshot).await?;
             Ok(Some(staged))
         })
+    }
+}
+
+fn check_domains(staged: &Staged, snapshot: &Snapshot) -> Result<()> {
+    match staged.domains.iter().find(|own| own.domain.to_ascii_lowercase().starts_with("delta.")) {
+        Some(own) => Err(Error::invalid(format!(
+            "the domain '{}' is Delta's own; choose another name",
+            own.domain
+        ))),
+        None if staged.domains.is_empty() || snapshot.protocol().supports(DOMAIN_METADATA) => {
+            Ok(())
+        }
+        None => Err(Error::invalid(format!(
+            "it cannot hold domains yet; set the property delta.feature.{DOMAIN_METADATA} to supported"
+        ))),
     }
 }
 
@@ -135,11 +175,11 @@ async fn check_adds(staged: &Staged, snapshot: &Snapshot) -> Result<()> {
         } else if file.deletion_vector.is_some() {
             "has a deletion vector, which only deletes, updates and merges write".to_owned()
         } else if file.partition_values.len() != fields.len()
-            || fields.iter().any(|f| !file.partition_values.contains_key(&f.name))
+            || fields.iter().any(|f| !file.partition_values.contains_key(f.stored_name()))
         {
             format!(
                 "must have partition values for exactly [{}]",
-                snapshot.partition_columns().join(", ")
+                fields.iter().map(|field| field.stored_name()).collect::<Vec<_>>().join(", ")
             )
         } else if let Some((field, _)) =
             fields.iter().zip(values.columns()).find(|(f, c)| !f.nullable && c.is_null(row))

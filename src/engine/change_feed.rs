@@ -13,7 +13,7 @@ use super::file_scan::FileScan;
 use super::layout::engine_schema;
 use super::streamed;
 use crate::error::{Error, Result};
-use crate::format::change_data::{self, COMMIT_TIMESTAMP, COMMIT_VERSION, DELETE, INSERT};
+use crate::format::change_data::{self, CHANGE_TYPE, COMMIT_TIMESTAMP, COMMIT_VERSION};
 use crate::format::definition::Definition;
 use crate::format::schema::{DataType, Field, Schema};
 use crate::log::changes::{ChangeRange, CommitChanges};
@@ -21,6 +21,21 @@ use crate::log::snapshot::Snapshot;
 use crate::log::{AsOf, Log};
 
 type Rows = BoxStream<'static, Result<RecordBatch>>;
+
+pub(crate) const DIRECTORY: &str = "_change_data/";
+pub(crate) const INSERT: &str = "insert";
+pub(crate) const DELETE: &str = "delete";
+pub(crate) const PREIMAGE: &str = "update_preimage";
+pub(crate) const POSTIMAGE: &str = "update_postimage";
+
+/// The table as its change files hold it, with [`CHANGE_TYPE`] as the last column.
+pub(crate) fn stored_definition(table: &Definition) -> Result<Definition> {
+    change_data::check_names(&table.schema)?;
+    Ok(Definition {
+        stats_leaves: Vec::new(),
+        ..table.with_hidden([Field::new(CHANGE_TYPE, DataType::String)])
+    })
+}
 
 #[derive(Clone)]
 pub(crate) struct ChangeFeed {
@@ -33,7 +48,7 @@ pub(crate) struct ChangeFeed {
 impl ChangeFeed {
     pub async fn open(log: Arc<Log>, latest: Snapshot, from: AsOf, to: AsOf) -> Result<Self> {
         let range = ChangeRange::open(log, latest, from, to).await?;
-        let stored = Arc::new(change_data::definition(&range.definition)?);
+        let stored = Arc::new(stored_definition(&range.definition)?);
         let mut schema = stored.schema.clone();
         schema.fields.extend([
             Field::new(COMMIT_VERSION, DataType::Long),

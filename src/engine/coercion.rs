@@ -16,7 +16,7 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::AnalyzerRule;
 
 use super::retype::with_types;
-use super::{bags, overflow};
+use super::{bags, overflow, variant_functions};
 use crate::format::value::Value;
 
 /// Functions whose arguments all take one type.
@@ -110,6 +110,18 @@ fn unify(operands: Vec<&mut Expr>, fixed: Option<ArrowType>, schema: &DFSchema) 
 }
 
 fn coerce_expr(mut expr: Expr, schema: &DFSchema) -> DfResult<Transformed<Expr>> {
+    if let Expr::Cast(Cast { expr: value, field }) | Expr::TryCast(TryCast { expr: value, field }) =
+        &expr
+        && let Ok(from) = value.get_type(schema)
+        && let Some(call) = variant_functions::for_cast(
+            value,
+            &from,
+            field.data_type(),
+            matches!(expr, Expr::TryCast(_)),
+        )
+    {
+        return Ok(Transformed::yes(call));
+    }
     let changed = match &mut expr {
         Expr::BinaryExpr(binary) if is_comparison(binary.op) => {
             unify(vec![&mut binary.left, &mut binary.right], None, schema)

@@ -16,7 +16,7 @@ use super::filters::{Translator, operands};
 use super::fragment::Sql;
 use super::names::Spellings;
 use super::planner::{Planner, Relation};
-use super::{dialect, literals, session};
+use super::{dialect, literals, session, spark_functions};
 use crate::error::{Error, Result};
 use crate::format::definition::Definition;
 use crate::format::schema::{DataType, Schema};
@@ -46,7 +46,7 @@ pub(crate) struct JoinKey {
 pub(crate) struct RowFunction(Arc<dyn PhysicalExpr>);
 
 impl RowFunction {
-    fn new(expr: &Expr, schema: &DFSchema, state: &SessionState) -> Result<Self> {
+    pub(super) fn new(expr: &Expr, schema: &DFSchema, state: &SessionState) -> Result<Self> {
         Ok(Self(state.create_physical_expr(expr.clone(), schema)?))
     }
 
@@ -167,6 +167,7 @@ pub(crate) fn parse_condition(
     spellings.learn(columns);
     let tokens = spellings.apply(&dialect::tokenize(sql)?, |_| false);
     let mut expr = dialect::parse(&tokens, |parser| Ok(parser.parse_expr()?))?;
+    spark_functions::expand(&mut expr)?;
     literals::give_types(&mut expr);
     Ok(state.create_logical_expr_from_sql_expr(ExprWithAlias { expr, alias: None }, schema)?)
 }

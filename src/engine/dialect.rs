@@ -160,7 +160,9 @@ pub(crate) fn delta_type(sql_type: &SqlType) -> Result<DataType> {
             DataType::Struct(schema)
         }
         SqlType::Custom(name, modifiers) if modifiers.is_empty() => {
-            DataType::from_name(&name.to_string().to_lowercase()).ok_or_else(unknown)?
+            DataType::from_name(&name.to_string().to_lowercase())
+                .filter(|named| *named != DataType::Void)
+                .ok_or_else(unknown)?
         }
         _ => return Err(unknown()),
     })

@@ -1,6 +1,5 @@
 //! Gives DataFusion the bytes and footers of data files.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,15 +13,14 @@ use futures::future::BoxFuture;
 use object_store::ObjectMeta;
 use parquet::arrow::arrow_reader::ArrowReaderOptions;
 use parquet::arrow::async_reader::AsyncFileReader;
-use parquet::basic::Type as PhysicalType;
-use parquet::errors::Result as ParquetResult;
-use parquet::file::metadata::{
-    ColumnChunkMetaData, KeyValue, PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader,
-};
 
-use super::file_columns::MAY_HOLD_NAN;
+use parquet::errors::Result as ParquetResult;
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
+
+use super::footer::{in_names_of, trustworthy};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::action::DataFile;
+use crate::format::definition::Definition;
 use crate::storage::Storage;
 use crate::storage::reader::{FileReader, external};
 
@@ -37,7 +35,7 @@ pub(super) fn object_meta(storage: &Storage, file: &DataFile) -> Result<ObjectMe
     })
 }
 
-pub(super) struct ReaderFactory(pub Arc<Storage>);
+pub(super) struct ReaderFactory(pub Arc<Storage>, pub Arc<Definition>);
 
 impl fmt::Debug for ReaderFactory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -54,10 +52,8 @@ impl ParquetFileReaderFactory for ReaderFactory {
         metrics: &ExecutionPlanMetricsSet,
     ) -> DfResult<Box<dyn AsyncFileReader + Send>> {
         let bytes_scanned = MetricBuilder::new(metrics).counter("bytes_scanned", partition);
-        Ok(Box::new(DataFileReader {
-            bytes_scanned,
-            ..DataFileReader::new(self.0.clone(), file.object_meta)
-        }))
+        let file = DataFileReader::new(self.0.clone(), file.object_meta);
+        Ok(Box::new(ScanReader { file, table: self.1.clone(), bytes_scanned }))
     }
 }
 
@@ -66,6 +62,11 @@ pub(crate) struct DataFileReader {
     file: ObjectMeta,
     /// Opened on first use: a file that its cached footer rules out is never touched.
     reader: Option<FileReader>,
+}
+
+struct ScanReader {
+    file: DataFileReader,
+    table: Arc<Definition>,
     bytes_scanned: Count,
 }
 
@@ -75,7 +76,7 @@ impl DataFileReader {
     }
 
     fn new(storage: Arc<Storage>, file: ObjectMeta) -> Self {
-        Self { storage, file, reader: None, bytes_scanned: Count::new() }
+        Self { storage, file, reader: None }
     }
 
     fn reader(&mut self) -> Result<&mut FileReader> {
@@ -113,29 +114,19 @@ impl DataFileReader {
         self.storage.footers.insert(&self.file, footer.clone());
         Ok(footer)
     }
-}
 
-/// Drops what would mislead a scan: an embedded Arrow schema, as the table's is the one that
-/// counts, and the bounds of floats that may hide a NaN, which sorts above them.
-fn trustworthy(footer: ParquetMetaData) -> ParquetResult<ParquetMetaData> {
-    let may_hide_nan = |chunk: &ColumnChunkMetaData| {
-        matches!(chunk.column_type(), PhysicalType::FLOAT | PhysicalType::DOUBLE)
-            && chunk.statistics().and_then(|statistics| statistics.nan_count_opt()) != Some(0)
-    };
-    let mut builder = footer.into_builder();
-    let (mut groups, mut marks) = (builder.take_row_groups(), BTreeSet::new());
-    for chunk in
-        groups.iter_mut().flat_map(|group| group.columns_mut()).filter(|chunk| may_hide_nan(chunk))
-    {
-        marks.insert(format!("{MAY_HOLD_NAN}{}", chunk.column_path().parts()[0]));
-        let unbounded = chunk.clone().into_builder().clear_statistics();
-        *chunk = unbounded.set_column_index_offset(None).set_column_index_length(None).build()?;
+    /// The footer, with the names that `table` has for the columns.
+    pub async fn footer_for(&mut self, table: &Definition) -> Result<Arc<ParquetMetaData>> {
+        in_names_of(table, self.footer().await?).map_err(|error| self.name_file(error))
     }
-    let marks = marks.into_iter().map(|key| KeyValue::new(key, String::new()));
-    Ok(builder.set_row_groups(groups).set_key_value_metadata(Some(marks.collect())).build())
+
+    pub async fn read(&mut self, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
+        let read = async { Ok(self.reader()?.get_byte_ranges(ranges).await?) };
+        read.await.map_err(|error| self.name_file(error))
+    }
 }
 
-impl AsyncFileReader for DataFileReader {
+impl AsyncFileReader for ScanReader {
     fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, ParquetResult<Bytes>> {
         Box::pin(async move { Ok(self.get_byte_ranges(vec![range]).await?.remove(0)) })
     }
@@ -146,16 +137,13 @@ impl AsyncFileReader for DataFileReader {
     ) -> BoxFuture<'_, ParquetResult<Vec<Bytes>>> {
         self.bytes_scanned
             .add(ranges.iter().map(|range| range.end.saturating_sub(range.start) as usize).sum());
-        Box::pin(async move {
-            let read = async { Ok(self.reader()?.get_byte_ranges(ranges).await?) };
-            read.await.map_err(|error| external(self.name_file(error)))
-        })
+        Box::pin(async move { self.file.read(ranges).await.map_err(external) })
     }
 
     fn get_metadata<'a>(
         &'a mut self,
         _: Option<&'a ArrowReaderOptions>,
     ) -> BoxFuture<'a, ParquetResult<Arc<ParquetMetaData>>> {
-        Box::pin(async move { self.footer().await.map_err(external) })
+        Box::pin(async move { self.file.footer_for(&self.table).await.map_err(external) })
     }
 }

@@ -25,14 +25,12 @@ use super::file_columns::FileColumns;
 use super::file_reader::{ReaderFactory, object_meta};
 use super::layout::{engine_field, engine_schema};
 use super::row_selection::access_plan;
-use super::session;
 use super::statistics::ScanStatistics;
+use super::{row_ids, session};
 use crate::error::Result;
-
 use crate::format::definition::Definition;
-
 use crate::format::partition;
-
+use crate::format::schema::Field;
 use crate::log::file_rows::FileRows;
 use crate::storage::{CONCURRENT_REQUESTS, Storage};
 
@@ -53,9 +51,9 @@ pub(super) fn row_identity_fields() -> [FieldRef; 2] {
 
 pub(crate) struct FileScan<'a> {
     pub storage: &'a Arc<Storage>,
-    pub definition: &'a Definition,
+    pub definition: &'a Arc<Definition>,
     pub files: Vec<FileRows>,
-    /// Columns of the table, or of a row's identity.
+    /// Columns of the table, or of a row's identity. Row tracking's hidden ones come without gaps.
     pub columns: Vec<&'a str>,
     pub limit: Option<usize>,
     /// Whether filters may skip row groups and pages.
@@ -67,7 +65,7 @@ pub(crate) struct FileScan<'a> {
 impl<'a> FileScan<'a> {
     pub fn new(
         storage: &'a Arc<Storage>,
-        definition: &'a Definition,
+        definition: &'a Arc<Definition>,
         files: Vec<FileRows>,
         columns: Vec<&'a str>,
     ) -> Self {
@@ -84,7 +82,7 @@ impl<'a> FileScan<'a> {
 
     pub fn of_all_columns(
         storage: &'a Arc<Storage>,
-        definition: &'a Definition,
+        definition: &'a Arc<Definition>,
         files: Vec<FileRows>,
     ) -> Self {
         let columns = definition.schema.fields.iter().map(|field| field.name.as_str()).collect();
@@ -104,11 +102,17 @@ impl<'a> FileScan<'a> {
         Ok(execute_stream(plan, context.clone())?.err_into().boxed())
     }
 
+    fn needs_default_ids(&self) -> bool {
+        self.columns.contains(&row_ids::DEFAULTS[0])
+    }
+
     fn table_schema(&self) -> TableSchema {
         let definition = self.definition;
         let [file_index, row_index] = row_identity_fields();
         let mut constants: Vec<_> = definition.partition_fields.iter().map(engine_field).collect();
         constants.extend(self.columns.contains(&FILE_INDEX).then_some(file_index));
+        constants
+            .extend(row_ids::default_fields().into_iter().filter(|_| self.needs_default_ids()));
         TableSchema::builder(engine_schema(&definition.data_schema.fields))
             .with_table_partition_cols(constants)
             .with_virtual_columns(Vec::from_iter(
@@ -119,6 +123,22 @@ impl<'a> FileScan<'a> {
 
     /// The files are read in order by a single partition, unless `session`'s optimizer splits it.
     pub async fn plan(mut self, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
+        let is_wanted = |hidden: &[Field; 2]| {
+            hidden.iter().any(|field| self.columns.contains(&field.name.as_str()))
+        };
+        let Some(hidden) = self.definition.row_tracking_fields().filter(is_wanted) else {
+            return self.plan_stored(session).await;
+        };
+        let wanted = self.columns.len();
+        self.columns.extend(
+            row_ids::DEFAULTS
+                .into_iter()
+                .chain((!self.columns.contains(&ROW_INDEX)).then_some(ROW_INDEX)),
+        );
+        row_ids::completed(self.plan_stored(session).await?, wanted, &hidden, session)
+    }
+
+    async fn plan_stored(mut self, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
         let (definition, schema) = (self.definition, self.table_schema());
         let projection = self
             .columns
@@ -156,8 +176,11 @@ impl<'a> FileScan<'a> {
         let groups =
             if files.len() >= MANY_FILES { files.split_files(partitions) } else { vec![files] };
         let source = ParquetSource::new(schema)
-            .with_table_parquet_options(self.parquet_options()?)
-            .with_parquet_file_reader_factory(Arc::new(ReaderFactory(self.storage.clone())));
+            .with_table_parquet_options(self.parquet_options())
+            .with_parquet_file_reader_factory(Arc::new(ReaderFactory(
+                self.storage.clone(),
+                definition.clone(),
+            )));
         // The reader factory does all the I/O, so any store that the session knows will do here.
         let mut config =
             FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))
@@ -171,16 +194,13 @@ impl<'a> FileScan<'a> {
         Ok(DataSourceExec::from_data_source(config.build()))
     }
 
-    fn parquet_options(&self) -> Result<TableParquetOptions> {
+    fn parquet_options(&self) -> TableParquetOptions {
         let mut options = TableParquetOptions::default();
         let global = &mut options.global;
         (global.pruning, global.enable_page_index, global.bloom_filter_on_read) =
             (self.pruning, self.pruning, self.pruning);
         (global.pushdown_filters, global.reorder_filters) = (self.filter_first, self.filter_first);
-        // As nanoseconds, INT96 would wrap around outside the years 1677 to 2262.
-        global.coerce_int96 = Some("us".parse()?);
-        global.coerce_int96_tz = Some("UTC".parse()?);
-        Ok(options)
+        options
     }
 
     async fn partitioned_files(
@@ -207,6 +227,9 @@ impl<'a> FileScan<'a> {
             constants.extend(
                 self.columns.contains(&FILE_INDEX).then_some(ScalarValue::from(index as u64)),
             );
+            let default_ids =
+                [file.base_row_id, file.default_row_commit_version].map(ScalarValue::Int64);
+            constants.extend(default_ids.into_iter().filter(|_| self.needs_default_ids()));
             let mut entry = PartitionedFile::new_from_meta(meta).with_partition_values(constants);
             if let Some(statistics) = known.and_then(|known| known.of_file(index)) {
                 entry = entry.with_statistics(statistics);

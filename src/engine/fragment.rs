@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan};
 
@@ -76,6 +77,51 @@ impl Sql {
 
     fn chain(operands: impl IntoIterator<Item = Self>, operator: &str) -> Self {
         Self::join(operands.into_iter().map(|operand| Self::fill("(?)", [&operand])), operator)
+    }
+
+    /// Whether it is just the keyword `DEFAULT`.
+    pub fn is_default(&self) -> bool {
+        self.0.len() == 1 && self.has_default()
+    }
+
+    pub fn has_default(&self) -> bool {
+        self.0
+            .iter()
+            .any(|token| matches!(token, Token::Word(word) if word.keyword == Keyword::DEFAULT))
+    }
+
+    /// Text that reads back as the same tokens, here and in Spark.
+    pub fn to_stored_text(&self) -> String {
+        let escaped = |text: &str| format!("'{}'", text.replace('\\', r"\\").replace('\'', r"\'"));
+        let mut text = String::new();
+        for (index, token) in self.0.iter().enumerate() {
+            let operators = [
+                Keyword::AND,
+                Keyword::OR,
+                Keyword::NOT,
+                Keyword::IN,
+                Keyword::THEN,
+                Keyword::ELSE,
+            ];
+            let is_joined = match (self.0[..index].last(), token) {
+                (None | Some(Token::LParen | Token::Period), _) => true,
+                (_, Token::RParen | Token::Comma | Token::Period) => true,
+                (Some(Token::Word(word)), Token::LParen) => !operators.contains(&word.keyword),
+                (Some(Token::Minus), Token::Number(..)) => index == 1,
+                _ => false,
+            };
+            text.extend((!is_joined).then_some(' '));
+            text += &match token {
+                Token::SingleQuotedString(value) | Token::DoubleQuotedString(value) => {
+                    escaped(value)
+                }
+                Token::Word(word) if word.quote_style.is_some() => {
+                    format!("`{}`", word.value.replace('`', "``"))
+                }
+                other => other.to_string(),
+            };
+        }
+        text
     }
 
     /// Each token gets a place of its own, by which it is found again once parsed.

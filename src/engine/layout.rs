@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, StringViewArray};
+use arrow::array::{ArrayRef, RecordBatch, Scalar, StringViewArray};
 use arrow::compute::kernels::cmp::eq;
 use arrow::compute::{cast, nullif};
 use arrow::datatypes::{
@@ -45,15 +45,21 @@ pub(crate) fn to_engine(
     Ok(cast(&converted, engine_field(field).data_type())?)
 }
 
-/// `batch` as the table would give it back: an empty partition value is stored as NULL.
-pub(crate) fn as_stored(batch: RecordBatch, definition: &Definition) -> Result<RecordBatch> {
-    let (schema, mut columns, _) = batch.into_parts();
-    for (field, column) in schema.fields().iter().zip(&mut columns) {
-        if definition.partition_index(field.name()).is_some()
-            && column.as_string_view_opt().is_some()
-        {
-            *column = nullif(column, &eq(column, &StringViewArray::new_scalar(""))?)?;
-        }
+/// A column's values as the table would give them back: an empty partition value is stored as NULL.
+pub(crate) fn stored_values(
+    values: &ArrayRef,
+    column: &str,
+    table: &Definition,
+) -> Result<ArrayRef> {
+    if !values.data_type().is_string() || table.partition_index(column).is_none() {
+        return Ok(values.clone());
     }
-    Ok(RecordBatch::try_new(schema, columns)?)
+    let empty = cast(&StringViewArray::from(vec![""]), values.data_type())?;
+    Ok(nullif(values, &eq(values, &Scalar::new(empty))?)?)
+}
+
+pub(crate) fn as_stored(batch: RecordBatch, table: &Definition) -> Result<RecordBatch> {
+    let columns = batch.schema_ref().fields().iter().zip(batch.columns());
+    let columns = columns.map(|(field, values)| stored_values(values, field.name(), table));
+    Ok(RecordBatch::try_new(batch.schema(), columns.collect::<Result<_>>()?)?)
 }

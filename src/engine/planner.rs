@@ -10,10 +10,10 @@ use datafusion::catalog::{
 use datafusion::common::TableReference;
 use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::execution::{FunctionRegistry, SessionState};
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, ScalarUDF, ident};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ScalarUDF, ident};
 use datafusion::sql::parser::Statement as EngineStatement;
 use datafusion::sql::sqlparser::ast;
-use datafusion::sql::sqlparser::tokenizer::TokenWithSpan;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::catalog::Catalog;
 use super::change_feed::ChangeFeed;
@@ -21,8 +21,9 @@ use super::fragment::Sql;
 use super::names::Spellings;
 use super::provider::Provider;
 use super::references::{self, PATH_PREFIX, Reference, Wanted};
+use super::row_ids::{self, METADATA};
 use super::session::{self, CATALOG, DEFAULT_SCHEMA};
-use super::{dialect, literals};
+use super::{dialect, literals, spark_functions};
 use crate::error::Result;
 use crate::format::schema::Schema;
 use crate::log::AsOf;
@@ -42,6 +43,7 @@ pub(crate) struct Planner {
     snapshots: HashMap<(String, AsOf), Snapshot>,
     /// What the queries read as the latest version of each table.
     pub latest: Vec<Snapshot>,
+    has_added_metadata: bool,
 }
 
 pub(crate) fn parse_query(tokens: &[TokenWithSpan]) -> Result<ast::Statement> {
@@ -58,6 +60,7 @@ impl Planner {
             catalog: catalog.clone(),
             snapshots: pinned.into_iter().collect(),
             latest: Vec::new(),
+            has_added_metadata: false,
         })
     }
 
@@ -76,9 +79,9 @@ impl Planner {
         let (tokens, local_names): (_, Vec<_>) =
             (query.tokens(), local.iter().map(|(name, _)| *name).collect());
         let references = references::collect(&mut parse_query(&tokens)?, &local_names)?;
-        let mut resolved = Vec::new();
+        let (mut resolved, mentions) = (Vec::new(), metadata_mentions(&tokens));
         for reference in &references {
-            resolved.push(self.resolve(reference).await?);
+            resolved.push(self.resolve(reference, !mentions.is_empty()).await?);
         }
         if !references.is_empty()
             && references.iter().all(|r| matches!(r.wanted, Wanted::Changes(_)))
@@ -94,6 +97,7 @@ impl Planner {
         let is_path = |token: &TokenWithSpan| references.iter().any(|r| r.span == token.span);
         let mut query = parse_query(&spellings.apply(&tokens, is_path))?;
         adjust(&mut query);
+        spark_functions::expand(&mut query)?;
         literals::give_types(&mut query);
 
         let keys = references::collect(&mut query, &local_names)?.into_iter().map(|r| r.key);
@@ -103,16 +107,28 @@ impl Planner {
         catalog.register_schema(DEFAULT_SCHEMA, tables(local, &mut spellings)?)?;
         catalogs.register_catalog(CATALOG.into(), Arc::new(catalog));
         self.state.register_catalog_list(Arc::new(catalogs));
-        Ok(self.state.statement_to_plan(EngineStatement::Statement(Box::new(query))).await?)
+        let plan =
+            self.state.statement_to_plan(EngineStatement::Statement(Box::new(query))).await?;
+        if !self.has_added_metadata
+            || mentions.contains(&Mention::Whole)
+            || !plan.schema().has_column_with_unqualified_name(METADATA)
+        {
+            return Ok(plan);
+        }
+        // It came with a `*`, which stands for the table's own columns.
+        let own = plan.schema().columns().into_iter().filter(|column| column.name != METADATA);
+        Ok(LogicalPlanBuilder::from(plan).project(own.map(Expr::Column))?.build()?)
     }
 
-    async fn resolve(&mut self, reference: &Reference) -> Result<Relation> {
+    async fn resolve(&mut self, reference: &Reference, with_metadata: bool) -> Result<Relation> {
         match &reference.wanted {
             Wanted::Rows(version) => {
                 let as_of = references::as_of(version.as_deref(), &self.state)?;
                 let snapshot = self.snapshot(&reference.path, as_of).await?;
-                let columns = snapshot.schema().clone();
-                Ok(Relation { table: Arc::new(Provider::new(snapshot)), columns })
+                let own_columns = snapshot.schema().fields.len();
+                let relation = row_ids::relation(Provider::new(snapshot), with_metadata)?;
+                self.has_added_metadata |= relation.columns.fields.len() > own_columns;
+                Ok(relation)
             }
             Wanted::Changes(bounds) => {
                 let bound = |position| {
@@ -140,6 +156,22 @@ impl Planner {
         self.snapshots.insert(key, snapshot.clone());
         Ok(snapshot)
     }
+}
+
+#[derive(PartialEq)]
+enum Mention {
+    Whole,
+    Field,
+}
+
+/// Each place where a query names [`METADATA`].
+fn metadata_mentions(tokens: &[TokenWithSpan]) -> Vec<Mention> {
+    let is_it = |at: &usize| matches!(&tokens[*at].token, Token::Word(word) if word.value.eq_ignore_ascii_case(METADATA));
+    let kind = |at: usize| match tokens.get(at + 1).map(|next| &next.token) {
+        Some(Token::Period) => Mention::Field,
+        _ => Mention::Whole,
+    };
+    (0..tokens.len()).filter(is_it).map(kind).collect()
 }
 
 fn tables(

@@ -15,6 +15,8 @@ use super::file_scan::FileScan;
 use super::filters::{Translator, is_partition_filter};
 use super::layout::engine_schema;
 use crate::error::Result;
+use crate::format::definition::Definition;
+use crate::format::schema::Field;
 use crate::log::file_rows::FileRows;
 use crate::log::snapshot::Snapshot;
 use crate::scan::predicate::{Comparison, Predicate};
@@ -24,6 +26,8 @@ use crate::scan::predicate::{Comparison, Predicate};
 #[derive(Clone, Debug)]
 pub struct Provider {
     snapshot: Snapshot,
+    /// The snapshot's, perhaps with hidden columns.
+    definition: Arc<Definition>,
     schema: SchemaRef,
     pruning: bool,
 }
@@ -31,7 +35,22 @@ pub struct Provider {
 impl Provider {
     /// A provider of this version.
     pub fn new(snapshot: Snapshot) -> Self {
-        Self { schema: engine_schema(&snapshot.schema().fields), snapshot, pruning: true }
+        let definition = snapshot.definition().clone();
+        Self {
+            schema: engine_schema(&definition.schema.fields),
+            definition,
+            snapshot,
+            pruning: true,
+        }
+    }
+
+    pub(super) fn definition(&self) -> &Definition {
+        &self.definition
+    }
+
+    pub(super) fn with_hidden(self, fields: [Field; 2]) -> Self {
+        let definition = Arc::new(self.definition.with_hidden(fields));
+        Self { schema: engine_schema(&definition.schema.fields), definition, ..self }
     }
 
     /// With pruning off, every row is read and no statistic is used. The results are the same,
@@ -85,7 +104,7 @@ impl Provider {
             limit,
             pruning: self.pruning,
             filter_first,
-            ..FileScan::new(self.snapshot.storage(), self.snapshot.definition(), files, columns)
+            ..FileScan::new(self.snapshot.storage(), &self.definition, files, columns)
         }
         .plan(session)
         .await

@@ -8,7 +8,7 @@ use datafusion::common::{DFSchema, DFSchemaRef};
 use datafusion::error::Result as DfResult;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
+use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, TypePlanner};
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{ExprSchemable, cast};
@@ -19,6 +19,7 @@ use datafusion::sql::sqlparser::ast::{BinaryOperator, DataType as SqlType};
 
 use super::coercion::SparkCoercion;
 use super::dialect::delta_type;
+use super::spark_functions::{self, Substring};
 use crate::error::Result;
 
 pub(super) const CATALOG: &str = "lakebed";
@@ -27,7 +28,7 @@ pub(super) const DEFAULT_SCHEMA: &str = "default";
 /// A session whose sorts, joins and aggregates stay within `memory_limit`.
 pub(crate) fn state(memory_limit: Option<usize>) -> Result<SessionState> {
     // Registering DataFusion's functions takes longer than a lookup does.
-    static UNLIMITED: LazyLock<SessionState> = LazyLock::new(|| build(builder()));
+    static UNLIMITED: LazyLock<SessionState> = LazyLock::new(|| builder().build());
     let mut state = memory_limit.map_or_else(|| Ok(UNLIMITED.clone()), limited)?;
     state.mark_start_execution();
     // A table could not store `now()` with its nanoseconds.
@@ -49,18 +50,11 @@ fn limited(bytes: usize) -> Result<SessionState> {
     let runtime = RuntimeEnvBuilder::new()
         .with_memory_pool(Arc::new(FairSpillPool::new(bytes)))
         .build_arc()?;
-    let mut state = build(builder().with_runtime_env(runtime));
+    let mut state = builder().with_runtime_env(runtime).build();
     let execution = &mut state.config_mut().options_mut().execution;
     execution.sort_spill_reservation_bytes =
         execution.sort_spill_reservation_bytes.min(bytes / 8 / execution.target_partitions);
     Ok(state)
-}
-
-fn build(builder: SessionStateBuilder) -> SessionState {
-    let mut state = builder.build();
-    // DataFusion's is another name for `to_char`, which would echo Spark's patterns unchanged.
-    let _ = state.deregister_udf("date_format");
-    state
 }
 
 fn builder() -> SessionStateBuilder {
@@ -78,7 +72,11 @@ fn builder() -> SessionStateBuilder {
         .with_type_planner(Arc::new(Spark));
     let rules = [Arc::new(SparkCoercion) as _].into_iter().chain(Analyzer::new().rules);
     builder = builder.with_analyzer_rules(rules.collect());
-    builder.expr_planners().get_or_insert_default().insert(0, Arc::new(Spark));
+    builder
+        .expr_planners()
+        .get_or_insert_default()
+        .splice(..0, [Arc::new(Spark) as _, Arc::new(Substring) as _]);
+    builder.scalar_functions().get_or_insert_default().extend(spark_functions::functions());
     builder
 }
 

@@ -66,14 +66,15 @@ impl ScanStatistics {
     ) -> Self {
         let fields = &definition.data_schema.fields;
 
-        let mut read: Vec<_> =
-            read.filter(|&position| !fields[position].data_type.is_nested()).collect();
+        let mut read: Vec<_> = read
+            .filter(|&position| {
+                !fields[position].data_type.is_nested()
+                    && fields[position].data_type != DataType::Void
+            })
+            .collect();
         read.sort_unstable();
         read.dedup();
-        let leaf = |&position: &usize| Leaf {
-            path: vec![fields[position].name.clone()],
-            data_type: fields[position].data_type.clone(),
-        };
+        let leaf = |&position: &usize| Leaf::of_column(&fields[position]);
         let leaves: Vec<_> = read.iter().map(leaf).collect();
         let json = files.iter().map(|rows| rows.file.stats.as_deref());
         let mut stats = stats_json::parse(json, &leaves, NullCounts::Everywhere);

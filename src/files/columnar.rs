@@ -4,10 +4,10 @@ use std::io::{Read, Seek};
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
-use arrow::datatypes::{DataType as ArrowType, FieldRef, Fields, Schema as ArrowSchema, TimeUnit};
+use arrow::datatypes::{DataType as ArrowType, FieldRef, Fields, Schema as ArrowSchema};
 use arrow::error::ArrowError;
 use arrow::ipc::reader::{FileReader, StreamReader};
-use datafusion::datasource::physical_plan::parquet::Int96Coercer;
+
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
@@ -17,6 +17,7 @@ use parquet::file::metadata::ParquetMetaData;
 use super::format::FileFormat;
 use super::inputs::{Input, Unit};
 use super::typing::{KnownTypes, typed};
+use crate::engine::int96;
 use crate::error::{Error, Result};
 use crate::format::schema::{DataType, Field, Schema};
 
@@ -120,13 +121,7 @@ fn open_ipc(input: &Input) -> Result<Box<dyn RecordBatchReader + Send>> {
 /// The footer, set to decode each column into the layout that is quickest to encode again.
 fn parquet_footer(input: &Input) -> Result<ArrowReaderMetadata> {
     let stored = ArrowReaderMetadata::load(&input.open()?, ArrowReaderOptions::new())?;
-    // As nanoseconds, INT96 would wrap around outside the years 1677 to 2262.
-    let micros =
-        Int96Coercer::new(stored.parquet_schema(), stored.schema(), &TimeUnit::Microsecond);
-    let schema = micros
-        .with_timezone(Some("UTC".into()))
-        .coerce()
-        .unwrap_or_else(|| stored.schema().as_ref().clone());
+    let schema = int96::in_micros(stored.schema(), stored.parquet_schema());
     let columns = stored.parquet_schema().columns();
     let relaid = |field: &FieldRef| {
         let leaf =

@@ -13,7 +13,7 @@ use super::infer::Candidates;
 use super::inputs::{Input, Unit};
 use super::typing::{KnownTypes, typed};
 use crate::error::{Error, Result};
-use crate::format::properties::parse_bool;
+use crate::format::property_values::parse_bool;
 use crate::format::schema::{DataType, Field, Schema};
 
 const BATCH_ROWS: usize = 16_384;

@@ -1,6 +1,6 @@
 //! The narrowest type that holds some values of a text file without losing anything.
 
-use crate::format::properties::parse_bool;
+use crate::format::property_values::parse_bool;
 use crate::format::schema::DataType;
 use crate::format::text::{parse_date, parse_micros};
 

@@ -11,13 +11,14 @@ use arrow::json::ReaderBuilder;
 use arrow::json::reader::Decoder;
 use foldhash::HashMap;
 use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
 use super::infer::Candidates;
 use super::inputs::{Input, Unit};
 use super::typing::{KnownTypes, typed};
 use crate::error::{Error, Result};
-use crate::format::schema::{DataType, Field, Schema};
+use crate::format::schema::{DataType, Field, Schema, same_name};
 use crate::format::stats_json::Key;
 
 const BATCH_ROWS: usize = 8192;
@@ -29,11 +30,13 @@ struct Lines {
     reader: BufReader<File>,
     line: String,
     number: u64,
+    variants: Vec<String>,
 }
 
 impl Lines {
-    fn open(input: &Input) -> Result<Self> {
+    fn open(input: &Input, variants: &[String]) -> Result<Self> {
         Ok(Self {
+            variants: variants.to_vec(),
             reader: BufReader::with_capacity(256 << 10, input.open()?),
             line: String::new(),
             number: 0,
@@ -48,6 +51,11 @@ impl Lines {
             if read.map_err(|error| Error::invalid(format!("line {}: {error}", self.number)))? == 0
             {
                 return Ok(None);
+            }
+            if !self.variants.is_empty()
+                && let Some(quoted) = with_variants_quoted(content(&self.line), &self.variants)
+            {
+                self.line = quoted;
             }
             if !content(&self.line).is_empty() {
                 return Ok(Some((self.number, content(&self.line))));
@@ -172,11 +180,28 @@ fn text_schema(schema: &Schema) -> Schema {
     )
 }
 
+/// `line` with the value of each variant column as a string of its JSON, which may have any shape.
+fn with_variants_quoted(line: &str, variants: &[String]) -> Option<String> {
+    let mut parser = serde_json::Deserializer::from_str(line);
+    let members = parser.deserialize_map(Members).ok().filter(|_| parser.end().is_ok())?;
+    let member = |(Key(key), value): (Key, &RawValue)| {
+        let (json, is_variant) = (value.get(), variants.iter().any(|name| same_name(name, &key)));
+        let json = if is_variant && json != "null" {
+            Json::from(json).to_string()
+        } else {
+            json.to_owned()
+        };
+        format!("{}:{json}", Json::from(key))
+    };
+    Some(format!("{{{}}}", members.into_iter().map(member).collect::<Vec<_>>().join(",")))
+}
+
 pub(super) fn open(inputs: &[Input], known: &KnownTypes) -> Result<(Schema, Vec<Unit>)> {
+    let variants = known.variants();
     let mut shape = Shape::Unseen;
     for input in inputs {
         input.named((|| {
-            let mut lines = Lines::open(input)?;
+            let mut lines = Lines::open(input, &variants)?;
             while let Some((number, line)) = lines.next()? {
                 shape
                     .see(line, "", 0)
@@ -193,12 +218,12 @@ pub(super) fn open(inputs: &[Input], known: &KnownTypes) -> Result<(Schema, Vec<
         _ => return Ok((Schema::default(), Vec::new())),
     };
     let unit = |input: &Input| {
-        let schema = schema.clone();
+        let (schema, variants) = (schema.clone(), variants.clone());
         input.unit(move |input| {
             let builder =
                 ReaderBuilder::new(text_schema(&schema).to_arrow()).with_batch_size(BATCH_ROWS);
             let (mut lines, mut decoder) = (
-                Lines::open(input)?,
+                Lines::open(input, &variants)?,
                 builder.with_coerce_primitive(true).with_strict_mode(true).build_decoder()?,
             );
             Ok(std::iter::from_fn(move || {

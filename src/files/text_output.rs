@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, MapArray};
+use arrow::array::{Array, AsArray, MapArray, StringArray, StructArray};
 use arrow::datatypes::{DataType as ArrowType, FieldRef};
 use arrow::error::ArrowError;
 use arrow::json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncoder, make_encoder};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 
+use parquet_variant_json::VariantToJson;
+
 use crate::error::Result;
 use crate::format::value::Value;
+use crate::format::variant;
 
 pub(super) fn json_options() -> EncoderOptions {
     EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(Lossless))
@@ -43,11 +46,21 @@ impl EncoderFactory for Lossless {
                     out.extend([quote, &text, quote].iter().flat_map(|part| part.bytes()));
                 }))
             }
+            marked if variant::is_marked(marked) => variant_encoder(array.as_struct())?,
             ArrowType::Map(..) => map_encoder(field, array.as_map(), options)?,
             _ => return Ok(None),
         };
         Ok(Some(NullableEncoder::new(encoder, array.nulls().cloned())))
     }
+}
+
+fn variant_encoder(values: &StructArray) -> Result<Box<dyn Encoder>, ArrowError> {
+    let json = |row| {
+        Ok(variant::value_at(values, row)?.map(|value| value.to_json_string()).transpose()?)
+    };
+    let texts: Result<StringArray> = (0..values.len()).map(json).collect();
+    let texts = texts.map_err(|error| ArrowError::ExternalError(Box::new(error)))?;
+    Ok(Box::new(EncodeWith(move |row, out: &mut Vec<u8>| out.extend(texts.value(row).bytes()))))
 }
 
 fn map_encoder<'a>(

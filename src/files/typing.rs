@@ -20,6 +20,16 @@ impl KnownTypes {
         self.declared.as_ref().or(self.table.as_ref())?.field(name)
     }
 
+    /// The names of the variant columns.
+    pub fn variants(&self) -> Vec<String> {
+        let fields =
+            self.declared.iter().chain(&self.table).take(1).flat_map(|schema| &schema.fields);
+        fields
+            .filter(|field| field.data_type == DataType::Variant)
+            .map(|field| field.name.clone())
+            .collect()
+    }
+
     /// The schema of text whose own values suggest `inferred`.
     pub fn of_text(&self, inferred: &Schema) -> Result<Schema> {
         inferred.check_distinct("")?;

@@ -60,6 +60,10 @@ impl DataFile {
         decode_path(&self.path).into_owned()
     }
 
+    pub(crate) fn has_tag(&self, key: &str) -> bool {
+        self.tags.as_ref().is_some_and(|tags| tags.get(key).is_some_and(Option::is_some))
+    }
+
     pub(crate) fn key(&self) -> FileKey {
         FileKey::new(&self.path, self.deletion_vector.as_ref())
     }
@@ -235,6 +239,22 @@ pub(crate) struct DomainMetadata {
     pub removed: bool,
 }
 
+/// A file that holds some of a V2 checkpoint's adds and removes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Sidecar {
+    pub path: String,
+    pub size_in_bytes: u64,
+    #[serde(default, deserialize_with = "null_as_default")]
+    pub modification_time: i64,
+}
+
+/// What makes a checkpoint a V2 checkpoint.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct CheckpointMetadata {
+    pub version: super::Version,
+}
+
 /// One line of a commit file or one row of a checkpoint. Unknown actions are ignored.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -255,6 +275,10 @@ pub(crate) struct Action {
     pub add: Option<Arc<DataFile>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cdc: Option<Arc<ChangeFile>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sidecar: Option<Sidecar>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checkpoint_metadata: Option<CheckpointMetadata>,
 }
 
 /// The actions of one commit, by kind: their order within a commit has no meaning.
@@ -268,6 +292,8 @@ pub(crate) struct Actions {
     pub removes: Vec<Arc<Remove>>,
     pub adds: Vec<Arc<DataFile>>,
     pub change_files: Vec<Arc<ChangeFile>>,
+    /// Only in a checkpoint.
+    pub sidecars: Vec<Sidecar>,
 }
 
 impl Actions {
@@ -293,6 +319,7 @@ impl Actions {
         self.removes.extend(action.remove);
         self.adds.extend(action.add);
         self.change_files.extend(action.cdc);
+        self.sidecars.extend(action.sidecar);
     }
 
     /// One [`Action`] each, `commitInfo` first as the protocol asks.
@@ -314,6 +341,13 @@ impl Actions {
             .chain(self.removes.iter().map(move |r| Action { remove: Some(r.clone()), ..none() }))
             .chain(self.adds.iter().map(move |a| Action { add: Some(a.clone()), ..none() }))
             .chain(self.change_files.iter().map(move |c| Action { cdc: Some(c.clone()), ..none() }))
+    }
+
+    /// Whether they change what [`Definition`](super::definition::Definition) describes.
+    pub fn redefine(&self) -> bool {
+        self.protocol.is_some()
+            || self.metadata.is_some()
+            || self.domains.iter().any(|domain| domain.domain == super::clustering::DOMAIN)
     }
 
     pub fn to_json_lines(&self) -> Vec<u8> {

@@ -8,6 +8,7 @@ use arrow::datatypes::{
 };
 
 use super::schema::{DataType, Field, Schema};
+use super::variant;
 use crate::error::{Error, Result};
 
 impl Schema {
@@ -81,6 +82,7 @@ impl DataType {
             Self::Struct(schema) => ArrowType::Struct(struct_fields(schema)),
             Self::Array { element, .. } => ArrowType::List(list_element(element)),
             Self::Map { key, value, .. } => ArrowType::Map(map_entries(key, value), false),
+            Self::Variant => variant::arrow_type(),
             Self::Void => ArrowType::Null,
         }
     }
@@ -110,19 +112,19 @@ impl DataType {
             Date32 | Date64 => Self::Date,
             Timestamp(_, Some(_)) => Self::Timestamp,
             Timestamp(_, None) => Self::TimestampNtz,
+            Struct(_) if variant::is_marked(arrow) => Self::Variant,
             Struct(fields) => Self::Struct(from_fields(fields)?),
             List(item)
             | LargeList(item)
             | ListView(item)
             | LargeListView(item)
-            | FixedSizeList(item, _) => Self::Array {
-                element: Box::new(Self::from_arrow(item.data_type())?),
-                contains_null: item.is_nullable(),
-            },
+            | FixedSizeList(item, _) => {
+                Self::Array { element: Box::new(type_of(item)?), contains_null: item.is_nullable() }
+            }
             Map(entries, _) => match entries.data_type() {
                 Struct(pair) if pair.len() == 2 => Self::Map {
                     key: Box::new(Self::from_arrow(pair[0].data_type())?),
-                    value: Box::new(Self::from_arrow(pair[1].data_type())?),
+                    value: Box::new(type_of(&pair[1])?),
                     value_contains_null: pair[1].is_nullable(),
                 },
                 _ => return Err(Error::invalid("a map's entries must be key and value")),
@@ -138,9 +140,16 @@ impl DataType {
     }
 }
 
+fn type_of(field: &ArrowField) -> Result<DataType> {
+    match field.extension_type_name() == Some(variant::EXTENSION_NAME) {
+        true => Ok(DataType::Variant),
+        false => DataType::from_arrow(field.data_type()),
+    }
+}
+
 fn from_fields(fields: &Fields) -> Result<Schema> {
     let convert = |field: &FieldRef| {
-        let data_type = DataType::from_arrow(field.data_type())
+        let data_type = type_of(field)
             .map_err(|error| error.context(format_args!("column '{}'", field.name())))?;
         Ok(Field { nullable: field.is_nullable(), ..Field::new(field.name(), data_type) })
     };

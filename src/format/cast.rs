@@ -18,8 +18,9 @@ use arrow::util::display::array_value_to_string;
 use super::arrow_types::{list_element, map_entries, map_entry_fields, struct_fields};
 use super::evolution::{convertible, type_mismatch, unknown_column};
 use super::nan::with_one_nan;
+use super::parquet_names::UNUSED_PREFIX;
 use super::schema::{DataType, Schema};
-use super::text;
+use super::{text, variant};
 use crate::error::{Error, Result};
 
 /// Whether strings convert to and from other types, as they do in text files and SQL.
@@ -43,7 +44,7 @@ impl<E: Into<Error>> From<E> for Rejection {
 }
 
 impl Rejection {
-    fn at(row: usize, message: String) -> Self {
+    pub fn at(row: usize, message: String) -> Self {
         Self { row: Some(row), error: Error::invalid(message) }
     }
 
@@ -75,6 +76,11 @@ pub(crate) fn convert(array: &ArrayRef, to: &DataType, name: &str, strings: Stri
         (ArrowType::RunEndEncoded(_, values), _) => {
             convert(&cast(array, values.data_type())?, to, name, strings)
         }
+        (_, DataType::Variant) => convert_variant(array, name, strings),
+        (_, DataType::Void) if array.logical_null_count() == array.len() => {
+            Ok(new_null_array(&ArrowType::Null, array.len()))
+        }
+        (_, DataType::Void) => Err(mismatch()?.into()),
         (ArrowType::Struct(_), DataType::Struct(schema)) => {
             convert_struct(array.as_struct(), schema, name, strings)
         }
@@ -184,11 +190,37 @@ fn convert_elements(
     Ok(values)
 }
 
+fn convert_variant(array: &ArrayRef, name: &str, strings: Strings) -> Converted {
+    let reject =
+        |row, error| Rejection::at(row, format!("column '{name}' is variant, but {error}"));
+    match DataType::from_arrow(array.data_type())? {
+        DataType::Variant if *array.data_type() == variant::arrow_type() => Ok(array.clone()),
+        DataType::String if strings == Strings::Convert => {
+            let texts = cast(array, &ArrowType::Utf8View)?;
+            variant::parse_json(texts.as_string_view().iter(), |row, error| {
+                Err(reject(row, error.context(format_args!("'{}' is not JSON", brief(array, row)))))
+            })
+        }
+        from if convertible(&from, &DataType::Variant) => {
+            let assembled =
+                variant::assemble(array).map_err(|e| e.context(format_args!("column '{name}'")))?;
+            for row in 0..assembled.len() {
+                variant::value_at(assembled.as_struct(), row)
+                    .map_err(|error| reject(row, error))?;
+            }
+            Ok(assembled)
+        }
+        from => Err(type_mismatch(name, &from, &DataType::Variant).into()),
+    }
+}
+
 fn convert_struct(array: &StructArray, to: &Schema, name: &str, strings: Strings) -> Converted {
     let mut columns: Vec<Option<ArrayRef>> = vec![None; to.fields.len()];
     // Flattening hides whatever lies under a NULL struct, which must not fail a conversion.
     let (fields, children) = array.flatten();
-    for (field, child) in fields.iter().zip(children) {
+    let is_used =
+        |(field, _): &(&arrow::datatypes::FieldRef, _)| !field.name().starts_with(UNUSED_PREFIX);
+    for (field, child) in fields.iter().zip(children).filter(is_used) {
         let missing = || unknown_column(&format!("{name}.{}", field.name()), to);
         columns[to.position(field.name()).ok_or_else(missing)?] = Some(child);
     }

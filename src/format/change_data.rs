@@ -1,4 +1,4 @@
-//! The columns and files of the change data feed.
+//! The columns of the change data feed.
 
 use super::schema::Schema;
 use crate::error::{Error, Result};
@@ -17,31 +17,5 @@ pub(crate) fn check_names(schema: &Schema) -> Result<()> {
             field.name
         ))),
         None => Ok(()),
-    }
-}
-
-#[cfg(feature = "engine")]
-pub(crate) use self::files::*;
-
-#[cfg(feature = "engine")]
-mod files {
-    use super::super::definition::Definition;
-    use super::super::schema::{DataType, Field};
-    use super::*;
-
-    pub(crate) const DIRECTORY: &str = "_change_data/";
-    pub(crate) const INSERT: &str = "insert";
-    pub(crate) const DELETE: &str = "delete";
-    pub(crate) const PREIMAGE: &str = "update_preimage";
-    pub(crate) const POSTIMAGE: &str = "update_postimage";
-
-    /// The table as its change files hold it, with [`CHANGE_TYPE`] as the last column.
-    pub(crate) fn definition(table: &Definition) -> Result<Definition> {
-        check_names(&table.schema)?;
-        let mut schema = table.schema.clone();
-        schema.fields.push(Field::new(CHANGE_TYPE, DataType::String));
-        let definition =
-            Definition::assemble(table.protocol.clone(), table.metadata.clone(), schema)?;
-        Ok(Definition { stats_leaves: Vec::new(), ..definition })
     }
 }

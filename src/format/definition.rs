@@ -1,78 +1,74 @@
 //! A table's protocol and metadata, parsed and checked once.
 
-use std::collections::BTreeMap;
-
 use super::action::{Metadata, Protocol};
-use super::change_data;
-use super::features::{CHANGE_DATA_FEED, Change, Settings};
-use super::properties::{self, Properties};
-use super::schema::{Field, Leaf, Schema, same_name};
+use super::column_rules::CONSTRAINT_PREFIX;
+use super::evolution::NewColumns;
+use super::features::{
+    CLUSTERING, COLUMN_MAPPING, Change, MATERIALIZE_PARTITION_COLUMNS, ROW_TRACKING, Settings,
+};
+use super::mapping::{self, Mapping};
+use super::properties::Properties;
+use super::schema::{DataType, Field, Leaf, Schema, overlap};
+use super::{clustering, row_tracking, widening};
 use crate::error::{Error, ErrorKind, Result};
 
 /// Everything about a table except its files.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Definition {
     pub protocol: Protocol,
     pub metadata: Metadata,
+    /// Its fields have stored names and ids only if `mapping` gives them a meaning.
     pub schema: Schema,
     pub properties: Properties,
+    pub mapping: Mapping,
     /// The partition columns, in partitioning order.
     pub partition_fields: Vec<Field>,
-    /// The columns that data files hold.
+    /// The other columns.
     pub data_schema: Schema,
     /// The columns that get statistics.
     pub stats_leaves: Vec<Leaf>,
+    /// `None` unless the table has the feature. Even then it may name no column.
+    pub clustering: Option<Vec<Leaf>>,
+    /// Whether a column has been widened from float, which its older statistics were written as.
+    pub had_floats: bool,
 }
 
 impl Definition {
-    /// Parses what the log holds, refusing a table that lakebed cannot read.
-    pub fn from_log(protocol: Protocol, metadata: Metadata) -> Result<Self> {
+    /// Parses what the log holds, refusing a table that lakebed cannot read. `clustering` is the
+    /// configuration of that domain.
+    pub fn from_log(
+        protocol: Protocol,
+        metadata: Metadata,
+        clustering: Option<&str>,
+    ) -> Result<Self> {
         // An unknown feature explains an unknown type, so it is reported first.
-        let parsed = Schema::from_json(&metadata.schema_string);
-        let no_columns = Schema::default();
-        let schema = parsed.as_ref().unwrap_or(&no_columns);
-        protocol.check_read(Settings { schema, properties: &metadata.configuration })?;
+        protocol.check_read()?;
         if !metadata.format.provider.eq_ignore_ascii_case("parquet") {
             let provider = &metadata.format.provider;
             return Err(Error::unsupported(format!("its files are '{provider}', not Parquet")));
         }
-        Self::assemble(protocol, metadata, parsed?)
+        let mut schema = Schema::from_json(&metadata.schema_string)?;
+        widening::check_history(&schema)?;
+        match mapping_in_force(&protocol, &metadata)? {
+            Mapping::None => {
+                mapping::check_unused(&schema, &metadata.configuration)?;
+                mapping::strip(&mut schema);
+            }
+            mode => mapping::check_complete(&schema, mode)?,
+        }
+        let clustering = protocol
+            .supports(CLUSTERING)
+            .then(|| clustering::parse(clustering.unwrap_or_default(), &schema));
+        Self::assemble(protocol, metadata, schema, clustering)
             .map_err(|error| error.with_kind(ErrorKind::Corrupt))
     }
 
-    /// Checks a definition that a user asks for, and gives it the protocol that it needs.
-    /// `metadata` supplies the table's identity and its present properties.
-    pub fn declare(
-        mut metadata: Metadata,
-        current_protocol: Option<&Protocol>,
+    pub(super) fn assemble(
+        protocol: Protocol,
+        metadata: Metadata,
         schema: Schema,
-        partition_columns: &[String],
-        new_properties: &BTreeMap<String, String>,
+        clustering: Option<Vec<Leaf>>,
     ) -> Result<Self> {
-        schema.check_storable()?;
-        metadata.schema_string = schema.to_json();
-        metadata.partition_columns =
-            schema.require_all(partition_columns).map_err(|e| e.context("cannot partition"))?;
-        for (key, value) in new_properties {
-            metadata.configuration.insert(properties::check(key, value)?, value.clone());
-        }
-        let settings = Settings { schema: &schema, properties: &metadata.configuration };
-        let protocol = Protocol::needed_for(settings, current_protocol);
-        let definition = Self::assemble(protocol, metadata, schema)?;
-        if definition.data_schema.fields.is_empty() {
-            return Err(Error::invalid("every column is a partition column; leave one out"));
-        }
-        if definition.uses(CHANGE_DATA_FEED) {
-            change_data::check_names(&definition.schema)?;
-        }
-        for path in definition.properties.stats_columns.iter().flatten() {
-            let resolved = definition.data_schema.resolve(path);
-            resolved.map_err(|error| error.context("delta.dataSkippingStatsColumns"))?;
-        }
-        Ok(definition)
-    }
-
-    pub(super) fn assemble(protocol: Protocol, metadata: Metadata, schema: Schema) -> Result<Self> {
         let mut partition_fields = Vec::new();
         for name in &metadata.partition_columns {
             let field = schema.require(name).map_err(|error| error.context("cannot partition"))?;
@@ -87,22 +83,48 @@ impl Definition {
         let data_schema =
             Schema::new(schema.fields.iter().filter(|f| !partition_fields.contains(f)).cloned());
         let properties = Properties::of(&metadata.configuration);
-        let stats_leaves = stats_leaves(&data_schema, &properties);
         Ok(Self {
+            mapping: mapping_in_force(&protocol, &metadata)?,
+            stats_leaves: stats_leaves(
+                &data_schema,
+                &properties,
+                clustering.as_deref().unwrap_or_default(),
+            ),
+            had_floats: widening::had_floats(&schema),
             protocol,
             metadata,
             schema,
             properties,
             partition_fields,
             data_schema,
-            stats_leaves,
+            clustering,
         })
     }
 
     /// The same table without NOT NULL, which its older rows may not have had to meet.
     #[cfg(feature = "engine")]
     pub fn relaxed(&self) -> Result<Self> {
-        Self::assemble(self.protocol.clone(), self.metadata.clone(), self.schema.relaxed())
+        Self::assemble(self.protocol.clone(), self.metadata.clone(), self.schema.relaxed(), None)
+    }
+
+    /// The table as some of its files hold it: with more columns, which have no statistics.
+    #[cfg(feature = "engine")]
+    pub fn with_hidden(&self, fields: impl IntoIterator<Item = Field>) -> Self {
+        let mut extended = self.clone();
+        for field in fields {
+            extended.data_schema.fields.push(field.clone());
+            extended.schema.fields.push(field);
+        }
+        extended
+    }
+
+    /// The same table once its identity columns, given by position, have given out these numbers.
+    #[cfg(feature = "engine")]
+    pub fn with_last_identities(&self, last: &[(usize, i64)]) -> Result<Self> {
+        let mut schema = self.schema.clone();
+        last.iter().for_each(|&(column, last)| schema.fields[column].set_last_identity(last));
+        let metadata = Metadata { schema_string: schema.to_json(), ..self.metadata.clone() };
+        Self::assemble(self.protocol.clone(), metadata, schema, self.clustering.clone())
     }
 
     fn settings(&self) -> Settings<'_> {
@@ -117,6 +139,48 @@ impl Definition {
         self.protocol.uses(feature, self.settings())
     }
 
+    /// Whether new files get row ids, which starts before row tracking is switched on.
+    pub fn assigns_row_ids(&self) -> bool {
+        self.protocol.supports(ROW_TRACKING) && !self.settings().is_true(row_tracking::SUSPENDED)
+    }
+
+    /// The hidden columns that keep a rewritten row's id and version, if the table tracks rows.
+    #[cfg(feature = "engine")]
+    pub fn row_tracking_fields(&self) -> Option<[Field; 2]> {
+        let [id, version] = row_tracking::HIDDEN_COLUMNS.map(|(property, _)| {
+            self.metadata.configuration.get(property).map(|name| Field::new(name, DataType::Long))
+        });
+        Some([id?, version?]).filter(|_| self.uses(ROW_TRACKING))
+    }
+
+    /// Each CHECK constraint's name and condition.
+    pub fn constraints(&self) -> impl Iterator<Item = (&str, &str)> {
+        let properties = self.metadata.configuration.iter();
+        properties
+            .filter_map(|(key, sql)| Some((key.strip_prefix(CONSTRAINT_PREFIX)?, sql.as_str())))
+    }
+
+    /// Whether new rows must be completed or checked, beyond their types and NOT NULL.
+    pub fn has_rules(&self) -> bool {
+        self.constraints().next().is_some() || self.schema.all_fields().iter().any(|f| f.has_rule())
+    }
+
+    /// What schema evolution does in this table.
+    pub fn evolution(&self) -> NewColumns {
+        if self.properties.widens_types { NewColumns::AddAndWiden } else { NewColumns::Add }
+    }
+
+    /// The positions of the columns that new data files hold.
+    pub fn file_columns(&self) -> Vec<usize> {
+        let holds_partitions = self.protocol.supports(MATERIALIZE_PARTITION_COLUMNS);
+        let is_stored = |&at: &usize| {
+            let Field { name, data_type, .. } = &self.schema.fields[at];
+            *data_type != DataType::Void
+                && (holds_partitions || self.partition_index(name).is_none())
+        };
+        (0..self.schema.fields.len()).filter(is_stored).collect()
+    }
+
     pub fn partition_columns(&self) -> Vec<String> {
         self.partition_fields.iter().map(|field| field.name.clone()).collect()
     }
@@ -126,14 +190,19 @@ impl Definition {
     }
 }
 
-fn stats_leaves(data_schema: &Schema, properties: &Properties) -> Vec<Leaf> {
-    let mut leaves = data_schema.leaves();
-    match &properties.stats_columns {
-        Some(chosen) => leaves.retain(|leaf| {
-            chosen.iter().any(|path| path.iter().zip(&leaf.path).all(|(a, b)| same_name(a, b)))
-        }),
-        None => leaves.truncate(properties.indexed_columns),
+fn mapping_in_force(protocol: &Protocol, metadata: &Metadata) -> Result<Mapping> {
+    match protocol.lists_for_readers(COLUMN_MAPPING) {
+        true => Mapping::of(&metadata.configuration),
+        false => Ok(Mapping::None),
     }
-    leaves.retain(|leaf| !leaf.data_type.is_nested());
-    leaves
+}
+
+fn stats_leaves(data_schema: &Schema, properties: &Properties, clustering: &[Leaf]) -> Vec<Leaf> {
+    let is_chosen = |(position, leaf): &(usize, Leaf)| match &properties.stats_columns {
+        _ if leaf.data_type.is_nested() || leaf.data_type == DataType::Void => false,
+        _ if clustering.contains(leaf) => true,
+        Some(chosen) => chosen.iter().any(|path| overlap(path, &leaf.path)),
+        None => *position < properties.indexed_columns,
+    };
+    data_schema.leaves().into_iter().enumerate().filter(is_chosen).map(|(_, leaf)| leaf).collect()
 }

@@ -1,6 +1,7 @@
 //! Whether data of one schema fits a table of another, and the schema that would hold both.
 
 use super::schema::{DataType, Field, Schema};
+use super::{variant, widening};
 use crate::error::{Error, Result};
 
 /// What becomes of an incoming column that the table lacks.
@@ -8,6 +9,8 @@ use crate::error::{Error, Result};
 pub(crate) enum NewColumns {
     Refuse,
     Add,
+    /// It is added, and a column that the data has in a wider type takes that type.
+    AddAndWiden,
 }
 
 /// Whether values may be converted between two primitive types, provided that none changes.
@@ -16,12 +19,16 @@ pub(crate) fn convertible(from: &DataType, to: &DataType) -> bool {
         || *from == DataType::Void
         || (from.is_number() && to.is_number())
         || (from.is_temporal() && to.is_temporal())
+        || matches!((from, to), (DataType::Struct(parts), DataType::Variant) if variant::is_spelled_out(parts))
 }
 
 pub(crate) fn type_mismatch(column: &str, from: &DataType, to: &DataType) -> Error {
+    let remedy = match to {
+        DataType::Variant => "convert the data with parse_json or CAST",
+        _ => "cast the data, or overwrite the table with overwriteSchema",
+    };
     Error::invalid(format!(
-        "column '{column}' is {to} in the table but {from} in the data; cast the data, or \
-         overwrite the table with overwriteSchema"
+        "column '{column}' is {to} in the table but {from} in the data; {remedy}"
     ))
 }
 
@@ -51,11 +58,12 @@ fn accept_fields(
         let name = format!("{prefix}{}", field.name);
         match table.position(&field.name) {
             Some(index) => {
-                let stored = &mut result.fields[index].data_type;
-                *stored = accept_type(stored, &field.data_type, new, &name)?;
+                let stored = &mut result.fields[index];
+                let accepted = accept_type(&stored.data_type, &field.data_type, new, &name)?;
+                stored.retype(accepted);
             }
             // The rows already in the table read as NULL here.
-            None if new == NewColumns::Add => result.fields.push(field.relaxed()),
+            None if new != NewColumns::Refuse => result.fields.push(field.relaxed()),
             None => return Err(unknown_column(&name, table)),
         }
     }
@@ -80,6 +88,9 @@ fn accept_type(
             **keys = accept_type(keys, key, new, name)?;
             **values = accept_type(values, value, new, name)?;
         }
+        _ if new == NewColumns::AddAndWiden && widening::is_automatic(table, incoming) => {
+            result = incoming.clone();
+        }
         _ if convertible(incoming, table) => {}
         _ => return Err(type_mismatch(name, incoming, table)),
     }
@@ -88,32 +99,34 @@ fn accept_type(
 
 /// Whether every file written with the schema `written` is a valid file of `table`, unchanged.
 pub(crate) fn holds_files_of(table: &Schema, written: &Schema) -> bool {
+    let counterpart = |field: &Field, among: &Schema| {
+        among.fields.iter().position(|other| other.stored_name() == field.stored_name())
+    };
     let kept = |old: &Field| {
-        table.field(&old.name).is_some_and(|new| {
-            new.name == old.name
-                && (new.nullable || !old.nullable)
-                && holds_type(&new.data_type, &old.data_type)
+        counterpart(old, table).map(|at| &table.fields[at]).is_some_and(|new| {
+            (new.nullable || !old.nullable)
+                && holds_type(&new.data_type, &old.data_type, new.was_widened())
         })
     };
-    let fillable = |new: &Field| new.nullable || written.field(&new.name).is_some();
+    let fillable = |new: &Field| new.nullable || counterpart(new, written).is_some();
     written.fields.iter().all(kept) && table.fields.iter().all(fillable)
 }
 
-fn holds_type(table: &DataType, written: &DataType) -> bool {
+fn holds_type(table: &DataType, written: &DataType, widens: bool) -> bool {
     use DataType::{Array, Map, Struct};
     match (table, written) {
         (Struct(table), Struct(written)) => holds_files_of(table, written),
         (Array { element, contains_null }, Array { element: old, contains_null: had_null }) => {
-            contains_null >= had_null && holds_type(element, old)
+            contains_null >= had_null && holds_type(element, old, widens)
         }
         (
             Map { key, value, value_contains_null },
             Map { key: old_key, value: old_value, value_contains_null: had_null },
         ) => {
             value_contains_null >= had_null
-                && holds_type(key, old_key)
-                && holds_type(value, old_value)
+                && holds_type(key, old_key, widens)
+                && holds_type(value, old_value, widens)
         }
-        _ => table == written,
+        _ => table == written || (widens && widening::is_allowed(written, table)),
     }
 }

@@ -3,8 +3,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray};
-use arrow::datatypes::{Float32Type, Float64Type};
+use arrow::array::{Array, ArrayRef, AsArray, make_array};
+use arrow::datatypes::{DataType as ArrowType, Float32Type, Float64Type};
+
+pub(crate) fn holds_floats(data_type: &ArrowType) -> bool {
+    match data_type {
+        ArrowType::Struct(fields) => fields.iter().any(|field| holds_floats(field.data_type())),
+        ArrowType::List(inner) | ArrowType::Map(inner, _) => holds_floats(inner.data_type()),
+        other => other.is_floating(),
+    }
+}
 
 pub(crate) fn with_one_nan(array: &ArrayRef) -> ArrayRef {
     macro_rules! replace {
@@ -21,5 +29,15 @@ pub(crate) fn with_one_nan(array: &ArrayRef) -> ArrayRef {
     }
     replace!(Float32Type, f32::NAN);
     replace!(Float64Type, f64::NAN);
-    array.clone()
+    if !array.data_type().is_nested() || !holds_floats(array.data_type()) {
+        return array.clone();
+    }
+    let data = array.to_data();
+    let children =
+        data.child_data().iter().map(|child| with_one_nan(&make_array(child.clone())).into_data());
+    let children: Vec<_> = children.collect();
+    if children.iter().zip(data.child_data()).all(|(new, old)| new.ptr_eq(old)) {
+        return array.clone();
+    }
+    make_array(data.into_builder().child_data(children).build().expect("only values have changed"))
 }

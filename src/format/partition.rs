@@ -83,7 +83,10 @@ impl PartitionColumn {
     }
 
     pub fn of_files(files: &[Arc<DataFile>], field: &Field) -> Self {
-        Self::parse(files.iter().map(|file| lookup(&file.partition_values, &field.name)), field)
+        Self::parse(
+            files.iter().map(|file| lookup(&file.partition_values, field.stored_name())),
+            field,
+        )
     }
 
     pub fn check(&self, field: &Field, in_use: impl Fn(usize) -> bool) -> Result<()> {
@@ -117,8 +120,8 @@ pub(crate) fn directory(values: &TextMap, fields: &[Field]) -> String {
     let escape = |text| utf8_percent_encode(text, ESCAPED_IN_DIRECTORY);
     let mut directory = String::new();
     for field in fields {
-        let value = lookup(values, &field.name).unwrap_or(NULL_DIRECTORY);
-        let mut name = format!("{}={}", escape(&field.name), escape(value));
+        let value = lookup(values, field.stored_name()).unwrap_or(NULL_DIRECTORY);
+        let mut name = format!("{}={}", escape(field.stored_name()), escape(value));
         if name.len() > MAX_DIRECTORY_BYTES {
             let open_escape =
                 name[..MAX_DIRECTORY_BYTES].rfind('%').filter(|at| at + 3 > MAX_DIRECTORY_BYTES);

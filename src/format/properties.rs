@@ -2,11 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use super::change_data;
+use super::mapping::{self, Mapping};
+use super::property_values::{
+    DAY_MS, parse_bool, parse_column_list, parse_interval_ms, parse_size,
+};
 use super::schema::ColumnPath;
+use super::{change_data, row_tracking, widening};
 use crate::error::{Error, Result};
 
-const DAY_MS: i64 = 86_400_000;
+pub(crate) const IN_COMMIT_TIMESTAMPS: &str = "delta.enableInCommitTimestamps";
+pub(crate) const IN_COMMIT_TIMESTAMPS_VERSION: &str = "delta.inCommitTimestampEnablementVersion";
+pub(crate) const IN_COMMIT_TIMESTAMPS_TIME: &str = "delta.inCommitTimestampEnablementTimestamp";
+pub(crate) const PROTECTED_BEFORE: &str = "delta.requireCheckpointProtectionBeforeVersion";
+pub(super) const STATS_COLUMNS: &str = "delta.dataSkippingStatsColumns";
 
 /// The properties that lakebed acts on, with their defaults filled in.
 #[derive(Clone, Debug)]
@@ -16,6 +24,9 @@ pub(crate) struct Properties {
     pub checkpoint_stats_as_struct: bool,
     pub deleted_file_retention_ms: i64,
     pub transaction_retention_ms: Option<i64>,
+    pub cleans_up_log: bool,
+    pub log_retention_ms: i64,
+    pub widens_types: bool,
     /// How many leading leaf columns get statistics, unless `stats_columns` names them.
     pub indexed_columns: usize,
     pub stats_columns: Option<Vec<ColumnPath>>,
@@ -34,6 +45,9 @@ impl Default for Properties {
             checkpoint_stats_as_struct: true,
             deleted_file_retention_ms: 7 * DAY_MS,
             transaction_retention_ms: None,
+            cleans_up_log: true,
+            log_retention_ms: 30 * DAY_MS,
+            widens_types: false,
             indexed_columns: 32,
             stats_columns: None,
             stats_prefix_chars: 32,
@@ -53,8 +67,20 @@ struct Known {
 const BOOLEAN: &str = "true or false";
 const INTERVAL: &str = "an interval such as 'interval 7 days'";
 
+const LOG_RETENTION: &str = "delta.logRetentionDuration";
+
+/// A property that only switches a feature on.
+const fn switch(key: &'static str) -> Known {
+    Known { key, expects: BOOLEAN, apply: |_, value| parse_bool(value).map(drop) }
+}
+
 static KNOWN: &[Known] = &[
-    Known { key: "delta.appendOnly", expects: BOOLEAN, apply: |_, v| parse_bool(v).map(drop) },
+    switch("delta.appendOnly"),
+    Known {
+        key: "delta.checkpointPolicy",
+        expects: "classic or v2",
+        apply: |_, v| ["classic", "v2"].contains(&v).then_some(()),
+    },
     Known {
         key: "delta.checkpointInterval",
         expects: "a positive number",
@@ -71,6 +97,11 @@ static KNOWN: &[Known] = &[
         apply: |p, v| parse_bool(v).map(|on| p.checkpoint_stats_as_struct = on),
     },
     Known {
+        key: mapping::MODE,
+        expects: "name, id or none",
+        apply: |_, v| Mapping::parse(v).map(drop),
+    },
+    Known {
         key: "delta.dataSkippingNumIndexedCols",
         expects: "a number of columns, or -1 for all",
         apply: |p, v| {
@@ -79,7 +110,7 @@ static KNOWN: &[Known] = &[
         },
     },
     Known {
-        key: "delta.dataSkippingStatsColumns",
+        key: STATS_COLUMNS,
         expects: "column names separated by commas",
         apply: |p, v| parse_column_list(v).map(|columns| p.stats_columns = Some(columns)),
     },
@@ -88,22 +119,36 @@ static KNOWN: &[Known] = &[
         expects: INTERVAL,
         apply: |p, v| parse_interval_ms(v).map(|ms| p.deleted_file_retention_ms = ms),
     },
-    Known { key: change_data::PROPERTY, expects: BOOLEAN, apply: |_, v| parse_bool(v).map(drop) },
+    switch(change_data::PROPERTY),
+    switch("delta.enableDeletionVectors"),
     Known {
-        key: "delta.enableDeletionVectors",
+        key: "delta.enableExpiredLogCleanup",
         expects: BOOLEAN,
-        apply: |_, v| parse_bool(v).map(drop),
+        apply: |p, v| parse_bool(v).map(|on| p.cleans_up_log = on),
     },
+    switch(IN_COMMIT_TIMESTAMPS),
+    switch(row_tracking::PROPERTY),
+    Known {
+        key: widening::PROPERTY,
+        expects: BOOLEAN,
+        apply: |p, v| parse_bool(v).map(|on| p.widens_types = on),
+    },
+    // It only permits shredding, which a writer is free to do without.
+    switch("delta.enableVariantShredding"),
     Known {
         key: "delta.isolationLevel",
         expects: "Serializable",
         apply: |_, v| v.eq_ignore_ascii_case("serializable").then_some(()),
     },
-    // A promise to keep the log at least this long, which holds since lakebed deletes none of it.
     Known {
-        key: "delta.logRetentionDuration",
+        key: LOG_RETENTION,
         expects: INTERVAL,
-        apply: |_, v| parse_interval_ms(v).map(drop),
+        apply: |p, v| parse_interval_ms(v).map(|ms| p.log_retention_ms = ms),
+    },
+    Known {
+        key: "delta.parquet.compression.codec",
+        expects: "snappy, the one codec that lakebed writes",
+        apply: |_, v| v.eq_ignore_ascii_case("snappy").then_some(()),
     },
     Known {
         key: "delta.setTransactionRetentionDuration",
@@ -125,13 +170,14 @@ static KNOWN: &[Known] = &[
     },
 ];
 
-/// Switches of features that are not implemented, with the value that leaves each off.
-static SWITCHES: &[(&str, &str, &str)] = &[
-    ("delta.columnMapping.mode", "none", "columnMapping"),
-    ("delta.checkpointPolicy", "classic", "v2Checkpoint"),
-    ("delta.enableInCommitTimestamps", "false", "inCommitTimestamp"),
-    ("delta.enableRowTracking", "false", "rowTracking"),
-    ("delta.enableTypeWidening", "false", "typeWidening"),
+/// Properties in which writers keep a feature's state.
+static INTERNAL: &[&str] = &[
+    mapping::MAX_ID,
+    IN_COMMIT_TIMESTAMPS_VERSION,
+    IN_COMMIT_TIMESTAMPS_TIME,
+    PROTECTED_BEFORE,
+    row_tracking::HIDDEN_COLUMNS[0].0,
+    row_tracking::HIDDEN_COLUMNS[1].0,
 ];
 
 impl Properties {
@@ -140,9 +186,10 @@ impl Properties {
     pub fn of(configuration: &BTreeMap<String, String>) -> Self {
         let mut properties = Self::default();
         for known in KNOWN {
-            if let Some(value) = configuration.get(known.key) {
-                let _ = (known.apply)(&mut properties, value.trim());
-            }
+            let applied =
+                configuration.get(known.key).map(|v| (known.apply)(&mut properties, v.trim()));
+            // The default might delete what its author meant to keep.
+            properties.cleans_up_log &= known.key != LOG_RETENTION || applied != Some(None);
         }
         if let Some(Ok(chars)) =
             configuration.get("delta.dataSkippingStringPrefixLength").map(|v| v.parse())
@@ -153,8 +200,18 @@ impl Properties {
     }
 }
 
+pub(super) fn check_not_internal(key: &str) -> Result<()> {
+    match INTERNAL.iter().any(|internal| internal.eq_ignore_ascii_case(key)) {
+        true => Err(Error::invalid(format!(
+            "property '{key}' is kept by the table itself; leave it out"
+        ))),
+        false => Ok(()),
+    }
+}
+
 /// Checks a property that a user sets, and gives the key's standard spelling.
-pub(crate) fn check(key: &str, value: &str) -> Result<String> {
+pub(super) fn check(key: &str, value: &str) -> Result<String> {
+    check_not_internal(key)?;
     let lower = key.to_ascii_lowercase();
     if !lower.starts_with("delta.") && !lower.starts_with("lakebed.") {
         return Ok(key.to_owned());
@@ -168,82 +225,8 @@ pub(crate) fn check(key: &str, value: &str) -> Result<String> {
             ))),
         };
     }
-    match SWITCHES.iter().find(|(switch, ..)| switch.eq_ignore_ascii_case(key)) {
-        Some((switch, off, _)) if off.eq_ignore_ascii_case(value) => Ok((*switch).to_owned()),
-        Some((.., feature)) => Err(Error::unsupported(format!(
-            "property '{key}' needs the Delta feature '{feature}', which is not implemented"
-        ))),
-        None => Err(Error::unsupported(format!(
-            "property '{key}' is not supported; the supported ones are {}",
-            KNOWN.iter().map(|known| known.key).collect::<Vec<_>>().join(", ")
-        ))),
-    }
-}
-
-pub(crate) fn parse_bool(text: &str) -> Option<bool> {
-    [false, true]
-        .into_iter()
-        .find(|value| text.eq_ignore_ascii_case(if *value { "true" } else { "false" }))
-}
-
-/// Parses a size such as `512MB`, `1.5g` or `4096`. Units are powers of 1024, as in Spark.
-pub fn parse_size(text: &str) -> Result<u64> {
-    let lower = text.trim().to_ascii_lowercase();
-    let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
-    let shift = match unit {
-        "" | "b" => Some(0),
-        "k" | "kb" | "kib" => Some(10),
-        "m" | "mb" | "mib" => Some(20),
-        "g" | "gb" | "gib" => Some(30),
-        "t" | "tb" | "tib" => Some(40),
-        _ => None,
-    };
-    let bytes =
-        number.trim().parse::<f64>().ok().zip(shift).map(|(n, shift)| n * (1u64 << shift) as f64);
-    bytes
-        .filter(|bytes| *bytes >= 1.0)
-        .map(|bytes| bytes as u64)
-        .ok_or_else(|| Error::invalid(format!("'{text}' is not a size such as 512MB")))
-}
-
-fn parse_interval_ms(text: &str) -> Option<i64> {
-    let lower = text.to_ascii_lowercase();
-    let mut words = lower.strip_prefix("interval").unwrap_or(&lower).split_whitespace();
-    let mut total = None;
-    while let Some(count) = words.next() {
-        let unit_ms = match words.next()?.trim_end_matches('s') {
-            "millisecond" => 1,
-            "second" => 1_000,
-            "minute" => 60_000,
-            "hour" => 3_600_000,
-            "day" => DAY_MS,
-            "week" => 7 * DAY_MS,
-            _ => return None,
-        };
-        let ms = i64::from(count.parse::<u32>().ok()?) * unit_ms;
-        total = Some(ms.checked_add(total.unwrap_or(0))?);
-    }
-    total
-}
-
-/// Splits ``a, b.c, `d.e` `` into paths.
-fn parse_column_list(text: &str) -> Option<Vec<ColumnPath>> {
-    let (mut columns, mut path, mut name) = (Vec::new(), Vec::new(), String::new());
-    let mut quoted = false;
-    let mut chars = text.chars().chain([',']).peekable();
-    while let Some(c) = chars.next() {
-        match c {
-            '`' if quoted && chars.next_if_eq(&'`').is_some() => name.push('`'),
-            '`' => quoted = !quoted,
-            '.' | ',' if !quoted => {
-                path.push(Some(std::mem::take(&mut name)).filter(|name| !name.is_empty())?);
-                if c == ',' {
-                    columns.push(std::mem::take(&mut path));
-                }
-            }
-            c if c.is_whitespace() && !quoted => {}
-            c => name.push(c),
-        }
-    }
-    (!quoted).then_some(columns)
+    Err(Error::unsupported(format!(
+        "property '{key}' is not supported; the supported ones are {}",
+        KNOWN.iter().map(|known| known.key).collect::<Vec<_>>().join(", ")
+    )))
 }

@@ -5,6 +5,8 @@ use std::fmt;
 
 use crate::error::{Error, Result};
 
+pub(crate) const COMMENT: &str = "comment";
+
 /// The type of a column.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -58,7 +60,10 @@ pub enum DataType {
         /// Whether a value may be NULL.
         value_contains_null: bool,
     },
-    /// The type of an input column that holds only NULLs. A table cannot store it.
+    /// Any JSON-like value, in Parquet's binary encoding.
+    Variant,
+    /// The type of a column that holds only NULLs. Other engines' tables may have one, but lakebed
+    /// creates none.
     Void,
 }
 
@@ -89,7 +94,39 @@ pub(crate) type ColumnPath = Vec<String>;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Leaf {
     pub path: ColumnPath,
+    /// The same in the names that files and statistics use.
+    pub stored_path: ColumnPath,
     pub data_type: DataType,
+}
+
+impl Leaf {
+    fn of(data_type: &DataType) -> Self {
+        Self { path: Vec::new(), stored_path: Vec::new(), data_type: data_type.clone() }
+    }
+
+    fn within(mut self, parent: &Field) -> Self {
+        self.path.insert(0, parent.name.clone());
+        self.stored_path.insert(0, parent.stored_name().to_owned());
+        self
+    }
+
+    #[cfg(feature = "engine")]
+    pub fn of_column(field: &Field) -> Self {
+        Self::of(&field.data_type).within(field)
+    }
+}
+
+/// A name as SQL spells it, in backticks unless it is a plain word.
+pub(crate) fn quoted(name: &str) -> String {
+    match name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        true => name.to_owned(),
+        false => format!("`{}`", name.replace('`', "``")),
+    }
+}
+
+/// Whether one of two paths leads into the other, or both to the same field.
+pub(crate) fn overlap(a: &[String], b: &[String]) -> bool {
+    a.iter().zip(b).all(|(a, b)| same_name(a, b))
 }
 
 /// The form in which names are compared.
@@ -121,7 +158,7 @@ impl DataType {
     }
 
     pub(crate) fn is_nested(&self) -> bool {
-        matches!(self, Self::Struct(_) | Self::Array { .. } | Self::Map { .. })
+        matches!(self, Self::Struct(_) | Self::Array { .. } | Self::Map { .. } | Self::Variant)
     }
 
     pub(crate) fn is_integer(&self) -> bool {
@@ -161,19 +198,42 @@ impl DataType {
         }
     }
 
-    fn check_storable(&self, path: &str) -> Result<()> {
+    fn visit_fields(&mut self, visit: &mut impl FnMut(&mut Field)) {
         match self {
-            Self::Struct(schema) => schema.check_fields(&format!("{path}.")),
-            Self::Array { element, .. } => element.check_storable(path),
+            Self::Struct(schema) => schema.visit_fields(visit),
+            Self::Array { element, .. } => element.visit_fields(visit),
             Self::Map { key, value, .. } => {
-                key.check_storable(path).and(value.check_storable(path))
+                key.visit_fields(visit);
+                value.visit_fields(visit);
+            }
+            _ => {}
+        }
+    }
+
+    fn inner_fields(&self) -> Vec<&Field> {
+        match self {
+            Self::Struct(schema) => schema.all_fields(),
+            Self::Array { element, .. } => element.inner_fields(),
+            Self::Map { key, value, .. } => [key.inner_fields(), value.inner_fields()].concat(),
+            _ => Vec::new(),
+        }
+    }
+
+    fn check_storable(&self, path: &str, void_columns: &[String]) -> Result<()> {
+        match self {
+            Self::Struct(schema) => schema.check_fields(&format!("{path}."), void_columns),
+            Self::Array { element, .. } => element.check_storable(path, void_columns),
+            Self::Map { key, value, .. } => {
+                key.check_storable(path, void_columns).and(value.check_storable(path, void_columns))
             }
             Self::Decimal { precision, scale } => {
                 Self::decimal((*precision).into(), (*scale).into()).map(drop)
             }
-            Self::Void => Err(Error::invalid(format!(
-                "column '{path}' holds only NULLs and has no type; cast it or give a schema"
-            ))),
+            Self::Void if !void_columns.iter().any(|name| name == path) => {
+                Err(Error::invalid(format!(
+                    "column '{path}' holds only NULLs and has no type; cast it or give a schema"
+                )))
+            }
             _ => Ok(()),
         }
     }
@@ -183,6 +243,16 @@ impl Field {
     /// A nullable field.
     pub fn new(name: impl Into<String>, data_type: DataType) -> Self {
         Self { name: name.into(), data_type, nullable: true, metadata: serde_json::Map::new() }
+    }
+
+    /// Describes the field.
+    pub fn comment(self, text: impl Into<String>) -> Self {
+        self.with_setting(COMMENT, text.into())
+    }
+
+    pub(crate) fn with_setting(mut self, key: &str, value: impl Into<serde_json::Value>) -> Self {
+        self.metadata.insert(key.to_owned(), value.into());
+        self
     }
 
     /// Makes the field NOT NULL.
@@ -241,15 +311,14 @@ impl Schema {
     pub(crate) fn resolve(&self, path: &[String]) -> Result<Leaf> {
         let (name, rest) = path.split_first().ok_or_else(|| Error::invalid("empty column path"))?;
         let field = self.require(name)?;
-        let mut leaf = match (&field.data_type, rest) {
-            (data_type, []) => Leaf { path: Vec::new(), data_type: data_type.clone() },
+        let leaf = match (&field.data_type, rest) {
+            (data_type, []) => Leaf::of(data_type),
             (DataType::Struct(inner), _) => {
                 inner.resolve(rest).map_err(|error| error.context(format_args!("in '{name}'")))?
             }
             (other, _) => return Err(Error::invalid(format!("'{name}' is {other}, not a struct"))),
         };
-        leaf.path.insert(0, field.name.clone());
-        Ok(leaf)
+        Ok(leaf.within(field))
     }
 
     pub(crate) fn leaves(&self) -> Vec<Leaf> {
@@ -257,12 +326,9 @@ impl Schema {
         for field in &self.fields {
             let inner = match &field.data_type {
                 DataType::Struct(schema) => schema.leaves(),
-                other => vec![Leaf { path: Vec::new(), data_type: other.clone() }],
+                other => vec![Leaf::of(other)],
             };
-            leaves.extend(inner.into_iter().map(|mut leaf| {
-                leaf.path.insert(0, field.name.clone());
-                leaf
-            }));
+            leaves.extend(inner.into_iter().map(|leaf| leaf.within(field)));
         }
         leaves
     }
@@ -271,11 +337,16 @@ impl Schema {
         self.fields.iter().any(|field| field.data_type.any(test))
     }
 
-    /// Whether a column, or a field nested in one, passes `test`.
-    pub(crate) fn any_field(&self, test: impl Fn(&Field) -> bool) -> bool {
-        let in_struct =
-            |t: &DataType| matches!(t, DataType::Struct(s) if s.fields.iter().any(&test));
-        self.fields.iter().any(&test) || self.any_type(&in_struct)
+    /// Every column, each followed by the fields nested in it.
+    pub(crate) fn all_fields(&self) -> Vec<&Field> {
+        self.fields.iter().flat_map(|f| [f].into_iter().chain(f.data_type.inner_fields())).collect()
+    }
+
+    pub(crate) fn visit_fields(&mut self, visit: &mut impl FnMut(&mut Field)) {
+        for field in &mut self.fields {
+            visit(field);
+            field.data_type.visit_fields(visit);
+        }
     }
 
     pub(crate) fn relaxed(&self) -> Self {
@@ -297,12 +368,12 @@ impl Schema {
         Ok(())
     }
 
-    /// Refuses a schema that a table cannot have.
-    pub(crate) fn check_storable(&self) -> Result<()> {
-        self.check_fields("")
+    /// Refuses a schema that a table cannot have. Only `void_columns` may lack a type.
+    pub(crate) fn check_storable(&self, void_columns: &[String]) -> Result<()> {
+        self.check_fields("", void_columns)
     }
 
-    fn check_fields(&self, prefix: &str) -> Result<()> {
+    fn check_fields(&self, prefix: &str, void_columns: &[String]) -> Result<()> {
         if self.fields.is_empty() {
             return Err(Error::invalid(match prefix.strip_suffix('.') {
                 Some(name) => format!("struct '{name}' has no fields"),
@@ -313,7 +384,8 @@ impl Schema {
             return Err(Error::invalid(format!("column {prefix}{} has no name", index + 1)));
         }
         self.check_distinct(prefix)?;
-        let check = |f: &Field| f.data_type.check_storable(&format!("{prefix}{}", f.name));
+        let check =
+            |f: &Field| f.data_type.check_storable(&format!("{prefix}{}", f.name), void_columns);
         self.fields.iter().try_for_each(check)
     }
 }
@@ -334,6 +406,7 @@ impl fmt::Display for DataType {
             Self::Date => "date",
             Self::Timestamp => "timestamp",
             Self::TimestampNtz => "timestamp_ntz",
+            Self::Variant => "variant",
             Self::Void => "void",
             Self::Decimal { precision, scale } => return write!(f, "decimal({precision},{scale})"),
             Self::Struct(schema) => return write!(f, "struct<{schema}>"),
@@ -348,11 +421,7 @@ impl fmt::Display for Schema {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (index, field) in self.fields.iter().enumerate() {
             f.write_str(if index > 0 { ", " } else { "" })?;
-            if field.name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
-                f.write_str(&field.name)?;
-            } else {
-                write!(f, "`{}`", field.name.replace('`', "``"))?;
-            }
+            f.write_str(&quoted(&field.name))?;
             write!(f, " {}{}", field.data_type, if field.nullable { "" } else { " not null" })?;
         }
         Ok(())

@@ -127,6 +127,8 @@ impl DataType {
             Date,
             Timestamp,
             TimestampNtz,
+            Variant,
+            Void,
         ]
         .into_iter()
         .find(|candidate| candidate.to_string() == name)

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, StringArray};
 use arrow::datatypes::{Decimal128Type, Float32Type, Float64Type, TimestampMicrosecondType};
 
+use super::definition::Definition;
 use super::schema::DataType;
 use super::text::after_prefix;
 
@@ -41,7 +42,7 @@ pub(crate) fn has_bounds(data_type: &DataType) -> bool {
 
 impl ColumnStats {
     /// Widens the stored bounds until they hold every value but NaN, whoever wrote them.
-    pub fn widened(mut self, data_type: &DataType, string_prefix_chars: usize) -> Self {
+    pub fn widened(mut self, data_type: &DataType, table: &Definition) -> Self {
         match data_type {
             // Cut down to milliseconds. Before 1970 some writers cut towards zero instead.
             DataType::Timestamp | DataType::TimestampNtz => {
@@ -68,14 +69,26 @@ impl ColumnStats {
                 self.min = shift(&self.min, -1);
                 self.max = shift(&self.max, 1);
             }
+            // The float 0.1 was written as 0.1, but as a double it is slightly more.
+            DataType::Double if table.had_floats => {
+                let shift = |bounds: &ArrayRef, outer: fn(f64, f64) -> f64| -> ArrayRef {
+                    let bounds = bounds.as_primitive::<Float64Type>();
+                    let as_float =
+                        |bound: f64| bound.to_string().parse::<f32>().map_or(bound, f64::from);
+                    Arc::new(bounds.unary::<_, Float64Type>(|bound| outer(bound, as_float(bound))))
+                };
+                self.min = comparable_floats(&shift(&self.min, f64::min));
+                self.max = comparable_floats(&shift(&self.max, f64::max));
+            }
             DataType::Float | DataType::Double => {
                 self.min = comparable_floats(&self.min);
                 self.max = comparable_floats(&self.max);
             }
             DataType::String => {
                 let maxima = self.max.as_string::<i32>().iter();
-                let widened: StringArray =
-                    maxima.map(|max| string_upper_bound(max?, string_prefix_chars)).collect();
+                let widened: StringArray = maxima
+                    .map(|max| string_upper_bound(max?, table.properties.stats_prefix_chars))
+                    .collect();
                 self.max = Arc::new(widened);
             }
             _ => {}

@@ -103,7 +103,7 @@ pub(crate) fn write<'a>(
         ];
         for (section, json) in SECTIONS.into_iter().zip(entries) {
             if let Some(json) = json.filter(|_| section_covers(section, &leaf.data_type)) {
-                tree.insert(section, &leaf.path, raw(json));
+                tree.insert(section, &leaf.stored_path, raw(json));
             }
         }
     }
@@ -175,7 +175,7 @@ pub(crate) fn parse<'a>(
     for (index, leaf) in leaves.iter().enumerate() {
         for (number, section) in SECTIONS.into_iter().enumerate() {
             if section_covers(section, &leaf.data_type) {
-                wanted.insert(section, &leaf.path, slot(index, number));
+                wanted.insert(section, &leaf.stored_path, slot(index, number));
                 wanted_count += 1;
             }
         }

@@ -13,7 +13,7 @@ use arrow::datatypes::{
 };
 use chrono::{DateTime, Utc};
 
-use super::properties::parse_bool;
+use super::property_values::parse_bool;
 use super::schema::DataType;
 use crate::error::{Error, Result};
 

@@ -16,6 +16,7 @@ use crate::format::action::{Actions, ChangeFile, DataFile, Metadata, Remove};
 use crate::format::change_data::PROPERTY;
 use crate::format::definition::Definition;
 use crate::format::evolution::holds_files_of;
+use crate::format::schema::Field;
 
 /// Where the rows that one commit changed are stored.
 pub(crate) struct CommitChanges {
@@ -78,7 +79,11 @@ impl ChangeRange {
         }
         range.times.of_version(first)?;
         let start = range.log.snapshot(AsOf::Version(first)).await?;
-        let commits = CommitFile::read_all(start.storage(), first..=range.last.version()).await?;
+        let commits = CommitFile::read_all(
+            start.storage(),
+            (first..=range.last.version()).map(|v| v..=v).collect(),
+        )
+        .await?;
         if first > 0
             && commits[0].actions.metadata.is_some()
             && !commits[0].actions.removes.is_empty()
@@ -126,6 +131,7 @@ impl ChangeRange {
                 definition = Arc::new(Definition::from_log(
                     protocol.as_ref().unwrap_or(&definition.protocol).clone(),
                     metadata.as_ref().unwrap_or(&definition.metadata).clone(),
+                    None,
                 )?);
             }
             if redefines || index == 0 {
@@ -160,9 +166,9 @@ impl ChangeRange {
 
     fn check_schema(&self, definition: &Definition, version: Version) -> Result<()> {
         let last = &self.definition;
-        if holds_files_of(&last.schema, &definition.schema)
-            && last.partition_columns() == definition.partition_columns()
-        {
+        let [now, then] = [&**last, definition]
+            .map(|table| table.partition_fields.iter().map(Field::stored_name));
+        if holds_files_of(&last.schema, &definition.schema) && now.eq(then) {
             return Ok(());
         }
         Err(Error::invalid(format!(

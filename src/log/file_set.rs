@@ -128,8 +128,7 @@ impl FileSet {
             let mut loaded = self.loaded.lock();
             loaded.num_records = Some(stats.num_records);
             for (leaf, column) in missing.into_iter().zip(stats.columns) {
-                let column =
-                    column.widened(&leaf.data_type, definition.properties.stats_prefix_chars);
+                let column = column.widened(&leaf.data_type, definition);
                 loaded.stats.push((leaf, null_counts, column));
             }
         }
@@ -143,18 +142,29 @@ impl FileSet {
         })
     }
 
-    /// Each file's size in bytes, and how many rows its deletion vector removes.
-    pub(super) async fn sizes_and_deleted_rows(&self) -> Result<(Int64Array, Int64Array)> {
-        Ok(match &self.source {
-            Source::Listed(files) => (
-                files.iter().map(|file| Some(file.size as i64)).collect(),
-                files
-                    .iter()
-                    .map(|file| file.deletion_vector.as_ref().map(|v| v.cardinality as i64))
-                    .collect(),
-            ),
-            Source::Checkpoint(stretch) => (stretch.sizes().await?, stretch.deleted_rows().await?),
-        })
+    pub(super) async fn sizes(&self) -> Result<Int64Array> {
+        match &self.source {
+            Source::Listed(files) => Ok(files.iter().map(|file| Some(file.size as i64)).collect()),
+            Source::Checkpoint(stretch) => stretch.sizes().await,
+        }
+    }
+
+    /// How many rows each file's deletion vector removes.
+    pub(super) async fn deleted_rows(&self) -> Result<Int64Array> {
+        let deleted =
+            |file: &Arc<DataFile>| Some(file.deletion_vector.as_ref()?.cardinality as i64);
+        match &self.source {
+            Source::Listed(files) => Ok(files.iter().map(deleted).collect()),
+            Source::Checkpoint(stretch) => stretch.deleted_rows().await,
+        }
+    }
+
+    /// The files that have the tag `key`.
+    pub async fn tagged(&self, key: &str) -> Result<BooleanBuffer> {
+        match &self.source {
+            Source::Listed(files) => Ok(files.iter().map(|file| file.has_tag(key)).collect()),
+            Source::Checkpoint(stretch) => stretch.tagged(key).await,
+        }
     }
 
     pub async fn files(&self, rows: &BooleanBuffer) -> Result<Vec<Arc<DataFile>>> {

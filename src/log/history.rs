@@ -9,6 +9,8 @@ use super::listing::{Listing, commit_uri};
 use super::snapshot::Snapshot;
 use crate::error::{Error, Result, optional};
 use crate::format::Version;
+use crate::format::features::IN_COMMIT_TIMESTAMP;
+use crate::format::properties::IN_COMMIT_TIMESTAMPS_VERSION;
 use crate::storage::{CONCURRENT_REQUESTS, Storage};
 
 /// One commit of a table's history.
@@ -33,14 +35,30 @@ impl HistoryEntry {
 
 /// The first version whose time is recorded in the commit, not taken from its file.
 fn in_commit_times_from(latest: &Snapshot) -> Option<Version> {
-    let property = |key| latest.properties().get(key);
-    property("delta.enableInCommitTimestamps")
-        .filter(|value| value.eq_ignore_ascii_case("true"))?;
-    Some(
-        property("delta.inCommitTimestampEnablementVersion")
-            .and_then(|v| v.parse().ok())
-            .unwrap_or(0),
-    )
+    let since = latest.properties().get(IN_COMMIT_TIMESTAMPS_VERSION).and_then(|v| v.parse().ok());
+    latest.definition().uses(IN_COMMIT_TIMESTAMP).then(|| since.unwrap_or(0))
+}
+
+/// When `version` was committed, unless its file is gone. `listed_ms` is that file's time, if known.
+pub(crate) async fn commit_time_ms(
+    latest: &Snapshot,
+    version: Version,
+    mut listed_ms: Option<i64>,
+) -> Result<Option<i64>> {
+    let storage = latest.storage();
+    if in_commit_times_from(latest).is_some_and(|first| version >= first) {
+        let commit = match latest.tail().last().filter(|commit| commit.first_version == version) {
+            Some(loaded) => Some(loaded.clone()),
+            None => CommitFile::read(storage, version).await?,
+        };
+        listed_ms = commit.and_then(|commit| commit.in_commit_timestamp()).or(listed_ms);
+    }
+    match listed_ms {
+        Some(ms) => Ok(Some(ms)),
+        None => {
+            Ok(optional(storage.info(&commit_uri(version)).await)?.map(|info| info.modified_ms))
+        }
+    }
 }
 
 /// Each commit's time, oldest first, made strictly increasing as Spark makes them.
@@ -49,19 +67,9 @@ async fn commit_times(
     listing: &Listing,
     mut previous_ms: i64,
 ) -> Result<Vec<(Version, DateTime<Utc>)>> {
-    let (storage, recorded_from) = (latest.storage(), in_commit_times_from(latest));
+    let recorded_from = in_commit_times_from(latest);
     let time_ms = |(version, listed_ms): (Version, Option<i64>)| async move {
-        let ms = match listed_ms {
-            _ if recorded_from.is_some_and(|first| version >= first) => {
-                let commit = CommitFile::read(storage, version).await?;
-                commit.and_then(|commit| commit.actions.info.get("inCommitTimestamp")?.as_i64())
-            }
-            Some(ms) => Some(ms),
-            None => {
-                optional(storage.info(&commit_uri(version)).await)?.map(|info| info.modified_ms)
-            }
-        };
-        Ok::<_, Error>(ms.map(|ms| (version, ms)))
+        Ok::<_, Error>(commit_time_ms(latest, version, listed_ms).await?.map(|ms| (version, ms)))
     };
     let commits: Vec<_> = listing.commits.iter().map(|(version, ms)| (*version, *ms)).collect();
     let times: Vec<_> =

@@ -9,14 +9,23 @@ use crate::format::Version;
 use crate::storage::Storage;
 
 pub(crate) const LOG_DIRECTORY: &str = "_delta_log";
+pub(super) const SIDECAR_DIRECTORY: &str = "_delta_log/_sidecars";
 pub(super) const LAST_CHECKPOINT: &str = "_delta_log/_last_checkpoint";
 
 pub(crate) fn commit_uri(version: Version) -> String {
     format!("{LOG_DIRECTORY}/{version:020}.json")
 }
 
+pub(super) fn checksum_uri(version: Version) -> String {
+    format!("{LOG_DIRECTORY}/{version:020}.crc")
+}
+
 pub(super) fn checkpoint_uri(version: Version) -> String {
     format!("{LOG_DIRECTORY}/{version:020}.checkpoint.parquet")
+}
+
+pub(super) fn compaction_uri(first: Version, last: Version) -> String {
+    format!("{LOG_DIRECTORY}/{first:020}.{last:020}.compacted.json")
 }
 
 #[derive(Serialize, Deserialize)]
@@ -24,11 +33,11 @@ pub(super) fn checkpoint_uri(version: Version) -> String {
 pub(super) struct LastCheckpoint {
     pub version: Version,
     #[serde(skip_deserializing)]
-    pub size: usize,
+    pub size: u64,
     #[serde(skip_deserializing)]
-    pub size_in_bytes: usize,
+    pub size_in_bytes: u64,
     #[serde(skip_deserializing)]
-    pub num_of_add_files: usize,
+    pub num_of_add_files: u64,
 }
 
 /// The version that `_last_checkpoint` names. It only saves listing, so any failure is no hint.
@@ -37,66 +46,112 @@ pub(super) async fn checkpoint_hint(storage: &Storage) -> Option<Version> {
     serde_json::from_slice::<LastCheckpoint>(&bytes).ok().map(|hint| hint.version)
 }
 
+/// What a file in the log holds for the version that its name starts with.
+#[derive(PartialEq)]
+pub(super) enum LogFile {
+    Commit,
+    Checksum,
+    /// A classic checkpoint is part 1 of 1.
+    CheckpointPart(usize, usize),
+    UniqueCheckpoint,
+    /// The commits up to this version, as one.
+    Compaction(Version),
+}
+
+impl LogFile {
+    pub fn named(name: &str) -> Option<(Version, Self)> {
+        let version = |digits: &str| {
+            let version = digits.parse::<i64>().ok().filter(|_| digits.len() == 20)?;
+            Version::try_from(version).ok()
+        };
+        let (digits, rest) = name.split_once('.')?;
+        let kind = match rest {
+            "json" => Self::Commit,
+            "crc" => Self::Checksum,
+            _ => match rest.split('.').collect::<Vec<_>>()[..] {
+                ["checkpoint", "parquet"] => Self::CheckpointPart(1, 1),
+                ["checkpoint", part, of, "parquet"] => {
+                    Self::CheckpointPart(part.parse().ok()?, of.parse().ok()?)
+                }
+                ["checkpoint", _uuid, "parquet" | "json"] => Self::UniqueCheckpoint,
+                [last, "compacted", "json"] => Self::Compaction(version(last)?),
+                _ => return None,
+            },
+        };
+        Some((version(digits)?, kind))
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Listing {
     /// With modification times, if the listing gave them.
     pub commits: BTreeMap<Version, Option<i64>>,
-    /// The files of each complete one.
-    pub checkpoints: BTreeMap<Version, Vec<String>>,
-    pub has_v2_checkpoint: bool,
+    /// The files of each complete one. A version may have several.
+    pub checkpoints: BTreeMap<Version, Vec<Vec<String>>>,
+    /// The first and the last version of each.
+    pub compactions: Vec<(Version, Version)>,
 }
 
 impl Listing {
     pub async fn from_version(storage: &Storage, first: Version) -> Result<Self> {
         let after = if first == 0 { String::new() } else { format!("{first:020}") };
+        let files = storage.list(LOG_DIRECTORY, &after).await?;
+        Ok(Self::of(
+            files.iter().map(|(name, info)| (name.as_str(), info.as_ref().map(|i| i.modified_ms))),
+        ))
+    }
+
+    /// From each file's name and modification time.
+    pub fn of<'a>(files: impl Iterator<Item = (&'a str, Option<i64>)>) -> Self {
         let mut listing = Self::default();
         let mut parts = BTreeMap::<(Version, usize), BTreeMap<usize, String>>::new();
-        for (name, info) in storage.list(LOG_DIRECTORY, &after).await? {
-            let Some((digits, rest)) = name.split_at_checked(20) else { continue };
-            let Some(version) = digits.parse::<i64>().ok().and_then(|v| Version::try_from(v).ok())
-            else {
-                continue;
-            };
-            if rest == ".json" {
-                listing.commits.insert(version, info.map(|info| info.modified_ms));
-                continue;
-            }
-            let (part, of) = match rest.split('.').collect::<Vec<_>>()[..] {
-                ["", "checkpoint", "parquet"] => (1, 1),
-                ["", "checkpoint", part, of, "parquet"] => {
-                    (part.parse().unwrap_or(0), of.parse().unwrap_or(0))
+        for (name, modified_ms) in files {
+            let Some((version, kind)) = LogFile::named(name) else { continue };
+            let uri = || format!("{LOG_DIRECTORY}/{name}");
+            match kind {
+                LogFile::Commit => drop(listing.commits.insert(version, modified_ms)),
+                LogFile::CheckpointPart(part, of) if (1..=of).contains(&part) => {
+                    parts.entry((version, of)).or_default().insert(part, uri());
                 }
-                ["", "checkpoint", _uuid, "parquet" | "json"] => {
-                    listing.has_v2_checkpoint = true;
-                    continue;
+                LogFile::UniqueCheckpoint => {
+                    listing.checkpoints.entry(version).or_default().push(vec![uri()])
                 }
-                _ => continue,
-            };
-            if (1..=of).contains(&part) {
-                parts
-                    .entry((version, of))
-                    .or_default()
-                    .insert(part, format!("{LOG_DIRECTORY}/{name}"));
+                LogFile::Compaction(last) if last > version => {
+                    listing.compactions.push((version, last))
+                }
+                _ => {}
             }
         }
-        for ((version, of), files) in parts {
-            if files.len() == of {
-                listing.checkpoints.entry(version).or_insert_with(|| files.into_values().collect());
-            }
+        // The classic one goes first, since that is what replaces a damaged checkpoint.
+        for ((version, _), files) in
+            parts.into_iter().rev().filter(|((_, of), files)| files.len() == *of)
+        {
+            listing
+                .checkpoints
+                .entry(version)
+                .or_default()
+                .insert(0, files.into_values().collect());
         }
-        Ok(listing)
+        listing
     }
 
     pub fn latest(&self) -> Option<Version> {
-        self.commits.keys().next_back().max(self.checkpoints.keys().next_back()).copied()
+        let compacted = self.compactions.iter().map(|(_, last)| last).max();
+        self.commits
+            .keys()
+            .next_back()
+            .max(self.checkpoints.keys().next_back())
+            .max(compacted)
+            .copied()
     }
 
     /// The oldest version that can still be reconstructed.
     pub fn earliest(&self) -> Option<Version> {
         if self.commits.contains_key(&0) {
-            Some(0)
-        } else {
-            self.checkpoints.keys().next().copied()
+            return Some(0);
         }
+        let compacted =
+            self.compactions.iter().filter(|(first, _)| *first == 0).map(|(_, last)| last);
+        compacted.chain(self.checkpoints.keys().next()).min().copied()
     }
 }

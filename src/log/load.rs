@@ -3,20 +3,29 @@
 use std::sync::Arc;
 
 use super::checkpoint::Checkpoint;
-use super::commit_file::CommitFile;
+use super::commit_file::{CommitFile, Span, missing};
 use super::listing::{Listing, checkpoint_hint};
 use super::snapshot::Snapshot;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::Version;
-use crate::format::features::refusal;
 use crate::storage::Storage;
 
-#[derive(Clone, Copy, Default)]
+const MAX_UNLISTED: usize = 100_000;
+
+#[derive(Clone, Default)]
 pub(super) struct Wanted {
     /// The latest, if `None`.
     pub version: Option<Version>,
-    /// Leaves out the checkpoints from this version on.
-    pub checkpoint_before: Option<Version>,
+    /// The first file of each checkpoint that is known to be damaged.
+    pub damaged: Vec<String>,
+}
+
+/// The log files that make up one version.
+pub(super) struct Segment {
+    pub version: Version,
+    pub checkpoint: Option<Arc<Checkpoint>>,
+    /// Why a newer checkpoint was passed over.
+    damage: Option<Error>,
 }
 
 pub(super) fn warn_of_fallback(storage: &Storage, error: &Error) {
@@ -24,11 +33,11 @@ pub(super) fn warn_of_fallback(storage: &Storage, error: &Error) {
 }
 
 /// `None` if there is no table.
-pub(super) async fn snapshot(storage: &Arc<Storage>, wanted: Wanted) -> Result<Option<Snapshot>> {
+pub(super) async fn snapshot(storage: &Arc<Storage>, wanted: &Wanted) -> Result<Option<Snapshot>> {
     let hint = checkpoint_hint(storage)
         .await
         .filter(|hint| wanted.version.is_none_or(|version| *hint <= version));
-    if let Some(hint) = hint.filter(|_| wanted.checkpoint_before.is_none()) {
+    if let Some(hint) = hint.filter(|_| wanted.damaged.is_empty()) {
         let listing = Listing::from_version(storage, hint).await?;
         // Whatever is wrong, the full listing either gets around it or explains it better.
         if !listing.checkpoints.is_empty()
@@ -43,53 +52,84 @@ pub(super) async fn snapshot(storage: &Arc<Storage>, wanted: Wanted) -> Result<O
 async fn from_listing(
     storage: &Arc<Storage>,
     listing: &Listing,
-    wanted: Wanted,
+    wanted: &Wanted,
 ) -> Result<Option<Snapshot>> {
-    let Some(latest) = listing.latest() else {
-        return if listing.has_v2_checkpoint {
-            Err(refusal("read", "v2Checkpoint"))
-        } else {
-            Ok(None)
-        };
-    };
-    let version = wanted.version.unwrap_or(latest);
-    if version > latest {
-        return Err(Error::not_found(format!(
-            "there is no version {version}; the latest is {latest}"
-        )));
-    }
-    if let Some(earliest) = listing.earliest().filter(|earliest| version < *earliest) {
-        return Err(Error::not_found(format!(
-            "version {version} has been cleaned out of the log; the earliest is {earliest}"
-        )));
+    let Some(segment) = Segment::find(storage, listing, wanted).await? else { return Ok(None) };
+    let tail = async { CommitFile::read_all(storage, segment.spans(listing)?).await };
+    let tail = segment.explained(storage, tail.await)?;
+    Snapshot::from_log(storage.clone(), segment.checkpoint, tail).map(Some)
+}
+
+impl Segment {
+    /// `None` if there is no table.
+    pub async fn find(
+        storage: &Storage,
+        listing: &Listing,
+        wanted: &Wanted,
+    ) -> Result<Option<Self>> {
+        let Some(latest) = listing.latest() else { return Ok(None) };
+        let version = wanted.version.unwrap_or(latest);
+        if version > latest {
+            return Err(Error::not_found(format!(
+                "there is no version {version}; the latest is {latest}"
+            )));
+        }
+        if let Some(earliest) = listing.earliest().filter(|earliest| version < *earliest) {
+            return Err(Error::not_found(format!(
+                "version {version} has been cleaned out of the log; the earliest is {earliest}"
+            )));
+        }
+        let mut segment = Self { version, checkpoint: None, damage: None };
+        for (&at, candidates) in listing.checkpoints.range(..=version).rev() {
+            for parts in candidates {
+                if wanted.damaged.contains(&parts[0]) {
+                    continue;
+                }
+                match Checkpoint::open(storage, at, parts).await {
+                    Ok(opened) => {
+                        return Ok(Some(Self { checkpoint: Some(Arc::new(opened)), ..segment }));
+                    }
+                    Err(error) if error.kind() == ErrorKind::Corrupt => {
+                        segment.damage = segment.damage.or(Some(error))
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+        }
+        Ok(Some(segment))
     }
 
-    let (mut checkpoint, mut damage) = (None, None);
-    let usable = |at: &Version| wanted.checkpoint_before.is_none_or(|limit| *at < limit);
-    for (&at, parts) in listing.checkpoints.range(..=version).rev() {
-        if !usable(&at) {
-            continue;
-        }
-        match Checkpoint::open(storage, at, parts).await {
-            Ok(opened) => {
-                checkpoint = Some(Arc::new(opened));
-                break;
+    /// The files after the checkpoint. A compaction file stands in only for commits that are gone,
+    /// as some writers have compacted wrongly.
+    pub fn spans(&self, listing: &Listing) -> Result<Vec<Span>> {
+        let mut first = self.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.version + 1);
+        let mut spans = Vec::new();
+        while first <= self.version {
+            let serves = |last: Version| {
+                last <= self.version
+                    && listing.commits.range(first..=last).count() as u64 <= last - first
+            };
+            let compacted =
+                listing.compactions.iter().filter(|span| span.0 == first && serves(span.1));
+            let last = compacted.map(|(_, last)| *last).max().unwrap_or(first);
+            spans.push(first..=last);
+            first = last + 1;
+            // A listing may miss commits that are made meanwhile, but not this many: one is gone.
+            if spans.len() > listing.commits.len() + listing.compactions.len() + MAX_UNLISTED {
+                let gone = spans.iter().find(|span| {
+                    span.start() == span.end() && !listing.commits.contains_key(span.start())
+                });
+                return Err(missing(gone.unwrap_or(&spans[0])));
             }
-            Err(error) if error.kind() == ErrorKind::Corrupt => damage = damage.or(Some(error)),
-            Err(error) => return Err(error),
         }
+        Ok(spans)
     }
-    let first = checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.version + 1);
-    let tail =
-        CommitFile::read_all(storage, first..=version).await.map_err(|error| match &damage {
-            Some(damage) => {
-                error.context(format_args!("{damage}, and older history cannot replace it"))
-            }
-            None if listing.has_v2_checkpoint && !listing.commits.contains_key(&first) => {
-                refusal("read", "v2Checkpoint")
-            }
-            None => error,
-        })?;
-    damage.inspect(|error| warn_of_fallback(storage, error));
-    Snapshot::from_log(storage.clone(), checkpoint, tail).map(Some)
+
+    /// Adds to the outcome of reading the commits that they had to replace a checkpoint.
+    pub fn explained<T>(&self, storage: &Storage, read: Result<T>) -> Result<T> {
+        let Some(damage) = &self.damage else { return read };
+        read.inspect(|_| warn_of_fallback(storage, damage)).map_err(|error| {
+            error.context(format_args!("{damage}, and older history cannot replace it"))
+        })
+    }
 }

@@ -3,6 +3,8 @@
 #[cfg(feature = "engine")]
 pub(crate) mod changes;
 mod checkpoint;
+pub(crate) mod checksum;
+mod cleanup;
 pub(crate) mod commit_file;
 pub(crate) mod file_rows;
 pub(crate) mod file_set;
@@ -11,24 +13,21 @@ pub(crate) mod listing;
 mod load;
 pub(crate) mod replay;
 pub(crate) mod snapshot;
+mod upkeep;
 
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
 
-use self::checkpoint::Checkpoint;
 use self::commit_file::CommitFile;
-use self::listing::{checkpoint_hint, checkpoint_uri};
+use self::listing::checkpoint_hint;
 use self::load::Wanted;
 use self::snapshot::Snapshot;
 use crate::error::{Error, Result, optional};
 use crate::format::Version;
 use crate::format::definition::Definition;
 use crate::storage::Storage;
-
-/// A checkpoint is due early once the commits after the last one hold this many file actions.
-const LARGE_TAIL_ACTIONS: usize = 5_000;
 
 /// Which version of a table to read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -76,7 +75,7 @@ impl Log {
                 return Ok(Some(caught_up));
             }
         }
-        let loaded = load::snapshot(&self.storage, Wanted::default()).await?;
+        let loaded = load::snapshot(&self.storage, &Wanted::default()).await?;
         *self.newest.lock() = loaded.clone();
         Ok(loaded)
     }
@@ -90,7 +89,7 @@ impl Log {
                     .await?
             }
         };
-        load::snapshot(&self.storage, Wanted { version: Some(version), ..Wanted::default() })
+        load::snapshot(&self.storage, &Wanted { version: Some(version), ..Wanted::default() })
             .await?
             .ok_or_else(no_table)
     }
@@ -145,52 +144,6 @@ impl Log {
         );
         self.remember(&snapshot);
         snapshot
-    }
-
-    pub async fn checkpoint_if_due(&self, snapshot: &Snapshot) -> Result<()> {
-        let interval = snapshot.definition().properties.checkpoint_interval;
-        let actions: usize =
-            snapshot.tail().iter().map(|c| c.actions.adds.len() + c.actions.removes.len()).sum();
-        let rows = snapshot
-            .checkpoint()
-            .map_or(0, |c| c.stretches.iter().map(|stretch| stretch.len()).sum());
-        let on_interval = snapshot.version() > 0 && snapshot.version().is_multiple_of(interval);
-        if on_interval || actions >= LARGE_TAIL_ACTIONS.max(rows / 4) {
-            self.write_checkpoint(snapshot, false).await?;
-        }
-        Ok(())
-    }
-
-    /// Checkpoints the latest version, replacing a checkpoint of it that is damaged.
-    pub async fn checkpoint(&self) -> Result<Version> {
-        let snapshot =
-            load::snapshot(&self.storage, Wanted::default()).await?.ok_or_else(no_table)?;
-        let version = snapshot.version();
-        let is_checkpointed =
-            || snapshot.checkpoint().is_some_and(|checkpoint| checkpoint.version == version);
-        if is_checkpointed() {
-            // Reading it whole is what shows damage.
-            snapshot.with_files(|index| async move { index.read_everything().await }).await?;
-        }
-        if !is_checkpointed() {
-            let damaged = optional(self.storage.info(&checkpoint_uri(version)).await)?.is_some();
-            self.write_checkpoint(&snapshot, damaged).await?;
-        }
-        Ok(version)
-    }
-
-    async fn write_checkpoint(&self, snapshot: &Snapshot, replace: bool) -> Result<()> {
-        checkpoint::write::write(snapshot, replace).await?;
-        let version = snapshot.version();
-        let written = Checkpoint::open(&self.storage, version, &[checkpoint_uri(version)]).await?;
-        let definition = snapshot.definition().clone();
-        let rebased =
-            Snapshot::new(self.storage.clone(), Some(Arc::new(written)), Vec::new(), definition);
-        let mut newest = self.newest.lock();
-        if newest.as_ref().is_none_or(|known| known.version() <= version) {
-            *newest = Some(rebased);
-        }
-        Ok(())
     }
 }
 

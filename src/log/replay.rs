@@ -11,7 +11,7 @@ use super::checkpoint::Checkpoint;
 use super::commit_file::CommitFile;
 use super::file_set::FileSet;
 use crate::error::Result;
-use crate::format::action::{DataFile, FileKey, Remove};
+use crate::format::action::DataFile;
 use crate::format::definition::Definition;
 use crate::format::stats::NullCounts;
 use crate::storage::task;
@@ -44,10 +44,6 @@ pub struct Totals {
 /// The live files of one version, oldest first.
 pub(crate) struct FileIndex {
     pub sets: Vec<LiveFiles>,
-    checkpoint: Option<Arc<Checkpoint>>,
-    /// Files that a commit added or removed, which overrides what the checkpoint says of them.
-    superseded: Arc<HashSet<FileKey>>,
-    recent_tombstones: Vec<Arc<Remove>>,
 }
 
 impl FileIndex {
@@ -55,8 +51,8 @@ impl FileIndex {
         checkpoint: Option<Arc<Checkpoint>>,
         commits: &[Arc<CommitFile>],
     ) -> Result<Self> {
-        let (mut superseded, mut added, mut recent_tombstones) =
-            (HashSet::default(), Vec::new(), Vec::new());
+        // What a commit adds or removes overrides what older history says of that file.
+        let (mut superseded, mut added) = (HashSet::default(), Vec::new());
         for commit in commits.iter().rev() {
             // Adds go first, so a commit that illegally removes and adds one file keeps its rows.
             added.extend(
@@ -68,9 +64,7 @@ impl FileIndex {
                     .filter(|file| superseded.insert(file.key()))
                     .cloned(),
             );
-            recent_tombstones.extend(
-                commit.actions.removes.iter().filter(|file| superseded.insert(file.key())).cloned(),
-            );
+            superseded.extend(commit.actions.removes.iter().map(|file| file.key()));
         }
         added.reverse();
 
@@ -86,7 +80,7 @@ impl FileIndex {
         let mut sets: Vec<_> = live.buffered(task::cores()).try_collect().await?;
         sets.push(LiveFiles::all(added));
         sets.retain(|live| live.rows.count_set_bits() > 0);
-        Ok(Self { sets, checkpoint, superseded, recent_tombstones })
+        Ok(Self { sets })
     }
 
     pub fn len(&self) -> usize {
@@ -94,12 +88,12 @@ impl FileIndex {
     }
 
     pub(super) async fn totals(&self, definition: &Definition) -> Result<Totals> {
-        let mut totals = Totals { files: self.len() as u64, bytes: 0, rows: Some(0) };
+        let mut totals =
+            Totals { files: self.len() as u64, bytes: self.bytes().await?, rows: Some(0) };
         for LiveFiles { set, rows } in &self.sets {
-            let (sizes, deleted) = set.sizes_and_deleted_rows().await?;
+            let deleted = set.deleted_rows().await?;
             let records = set.stats(&[], NullCounts::Everywhere, definition).await?.num_records;
             for row in rows.set_indices() {
-                totals.bytes = totals.bytes.saturating_add(sizes.value(row) as u64);
                 let deleted = if deleted.is_valid(row) { deleted.value(row) } else { 0 };
                 let kept =
                     records.is_valid(row).then(|| records.value(row).saturating_sub(deleted));
@@ -112,27 +106,22 @@ impl FileIndex {
         Ok(totals)
     }
 
-    pub(super) async fn files(&self) -> Result<Vec<Arc<DataFile>>> {
+    pub(super) async fn bytes(&self) -> Result<u64> {
+        let mut bytes = 0u64;
+        for LiveFiles { set, rows } in &self.sets {
+            let sizes = set.sizes().await?;
+            bytes = rows
+                .set_indices()
+                .fold(bytes, |sum, row| sum.saturating_add(sizes.value(row) as u64));
+        }
+        Ok(bytes)
+    }
+
+    pub async fn files(&self) -> Result<Vec<Arc<DataFile>>> {
         let mut files = Vec::new();
         for live in &self.sets {
             files.extend(live.set.files(&live.rows).await?);
         }
         Ok(files)
-    }
-
-    pub(super) async fn read_everything(&self) -> Result<()> {
-        self.files().await?;
-        self.tombstones_after(0).await.map(drop)
-    }
-
-    pub(super) async fn tombstones_after(&self, oldest_ms: i64) -> Result<Vec<Arc<Remove>>> {
-        let mut tombstones = self.recent_tombstones.clone();
-        for stretch in self.checkpoint.iter().flat_map(|checkpoint| &checkpoint.stretches) {
-            let older = stretch.tombstones().await?;
-            tombstones
-                .extend(older.into_iter().filter(|file| !self.superseded.contains(&file.key())));
-        }
-        tombstones.retain(|file| file.deletion_timestamp.unwrap_or(0) > oldest_ms);
-        Ok(tombstones)
     }
 }

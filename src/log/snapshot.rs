@@ -8,16 +8,17 @@ use std::sync::Arc;
 use tokio::sync::OnceCell;
 
 use super::checkpoint::Checkpoint;
+use super::checksum::{self, Size};
 use super::commit_file::CommitFile;
-use super::listing::commit_uri;
 use super::load::{self, Wanted};
 use super::replay::{FileIndex, Totals};
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::Version;
 use crate::format::action::{Actions, Protocol};
 use crate::format::definition::Definition;
 use crate::format::schema::Schema;
+use crate::format::{Version, clustering};
 use crate::storage::{Stamp, Storage};
+use parking_lot::Mutex;
 
 /// A table as it stood at one version. It never changes, and is cheap to clone.
 ///
@@ -34,6 +35,8 @@ struct State {
     /// The commits after the checkpoint.
     tail: Vec<Arc<CommitFile>>,
     files: OnceCell<Arc<FileIndex>>,
+    /// What the version's checksum says.
+    size: Mutex<Option<Size>>,
     /// The same version, rebuilt because the checkpoint turned out to be damaged.
     rebuilt: OnceCell<Snapshot>,
 }
@@ -48,8 +51,17 @@ impl Snapshot {
         let version =
             tail.last().map(|commit| commit.version).or(checkpoint.as_ref().map(|c| c.version));
         let version = version.expect("a snapshot has a checkpoint or a commit");
-        let (files, rebuilt) = Default::default();
-        Self(Arc::new(State { storage, version, definition, checkpoint, tail, files, rebuilt }))
+        let (files, size, rebuilt) = Default::default();
+        Self(Arc::new(State {
+            storage,
+            version,
+            definition,
+            checkpoint,
+            tail,
+            files,
+            size,
+            rebuilt,
+        }))
     }
 
     /// Takes the definition from the newest protocol and metadata.
@@ -64,12 +76,9 @@ impl Snapshot {
             sources().find_map(|a| a.protocol.clone()).ok_or_else(|| lacks("protocol"))?;
         let metadata =
             sources().find_map(|a| a.metadata.clone()).ok_or_else(|| lacks("metaData"))?;
-        Ok(Self::new(
-            storage,
-            checkpoint,
-            tail,
-            Arc::new(Definition::from_log(protocol, metadata)?),
-        ))
+        let definition =
+            Definition::from_log(protocol, metadata, domain_in(sources(), clustering::DOMAIN))?;
+        Ok(Self::new(storage, checkpoint, tail, Arc::new(definition)))
     }
 
     /// The checkpoint and commits to build later versions on.
@@ -87,7 +96,7 @@ impl Snapshot {
         }
         let (storage, (checkpoint, tail)) = (self.storage().clone(), self.sources());
         let tail = [tail, commits].concat();
-        if commits.iter().any(|c| c.actions.protocol.is_some() || c.actions.metadata.is_some()) {
+        if commits.iter().any(|c| c.actions.redefine()) {
             return Self::from_log(storage, checkpoint, tail);
         }
         Ok(Self::new(storage, checkpoint, tail, self.definition().clone()))
@@ -130,6 +139,22 @@ impl Snapshot {
         transactions.find(|txn| txn.app_id == app_id).map(|txn| txn.version)
     }
 
+    /// The configuration of a metadata domain, such as one that
+    /// [`Transaction::set_domain`](crate::Transaction::set_domain) stored.
+    pub fn domain(&self, name: &str) -> Option<&str> {
+        domain_in(newest_first(&self.0.checkpoint, self.tail()), name)
+    }
+
+    /// The names of the columns that the table is clustered by, with dots between nested names.
+    pub fn clustering_columns(&self) -> Vec<String> {
+        self.0.definition.clustering.iter().flatten().map(|leaf| leaf.path.join(".")).collect()
+    }
+
+    /// What the table is for, as its `COMMENT` says.
+    pub fn description(&self) -> Option<&str> {
+        self.0.definition.metadata.description.as_deref()
+    }
+
     /// Counts files, bytes and rows from the log alone.
     pub async fn totals(&self) -> Result<Totals> {
         self.with_files(|index| async move { index.totals(self.definition()).await }).await
@@ -154,11 +179,24 @@ impl Snapshot {
     /// The log file that brings the table to this version.
     pub(super) fn last_file(&self) -> (String, Stamp) {
         match (self.tail().last(), &self.0.checkpoint) {
-            (Some(commit), _) => (commit_uri(commit.version), commit.stamp.clone()),
+            (Some(commit), _) => (commit.uri(), commit.stamp.clone()),
             (None, checkpoint) => {
                 checkpoint.as_ref().expect("a snapshot without commits has one").identity.clone()
             }
         }
+    }
+
+    pub(super) async fn recorded_size(&self) -> Option<Size> {
+        let known = *self.0.size.lock();
+        if known.is_some() {
+            known
+        } else {
+            checksum::read(self).await.inspect(|size| self.record_size(*size))
+        }
+    }
+
+    pub(super) fn record_size(&self, size: Size) {
+        *self.0.size.lock() = Some(size);
     }
 
     /// The actions in force that are not about files.
@@ -183,15 +221,22 @@ impl Snapshot {
     where
         F: Future<Output = Result<T>>,
     {
-        let mut snapshot = self;
+        let (mut snapshot, mut wanted) =
+            (self, Wanted { version: Some(self.version()), ..Wanted::default() });
         let error = loop {
-            let State { storage, version, checkpoint, tail, files, rebuilt, .. } = &*snapshot.0;
+            let State { storage, checkpoint, tail, files, rebuilt, .. } = &*snapshot.0;
             if let Some(rebuilt) = rebuilt.get() {
                 snapshot = rebuilt;
                 continue;
             }
             let index = files.get_or_try_init(|| async {
-                FileIndex::replay(checkpoint.clone(), tail).await.map(Arc::new)
+                let (index, recorded) = futures::join!(
+                    FileIndex::replay(checkpoint.clone(), tail),
+                    snapshot.recorded_size()
+                );
+                index.and_then(|index| {
+                    checksum::verify(snapshot, recorded, index.len()).map(|()| Arc::new(index))
+                })
             });
             let error = match async { work(index.await?.clone()).await }.await {
                 Ok(done) => return Ok(done),
@@ -201,14 +246,19 @@ impl Snapshot {
             else {
                 break error;
             };
-            let wanted =
-                Wanted { version: Some(*version), checkpoint_before: Some(damaged.version) };
-            let Ok(Some(older)) = load::snapshot(storage, wanted).await else { break error };
+            wanted.damaged.push(damaged.identity.0.clone());
+            let Ok(Some(older)) = load::snapshot(storage, &wanted).await else { break error };
             load::warn_of_fallback(storage, &error);
             let _ = rebuilt.set(older);
         };
         Err(error.in_table(&self.0.storage.name))
     }
+}
+
+fn domain_in<'a>(newest_first: impl Iterator<Item = &'a Actions>, name: &str) -> Option<&'a str> {
+    let latest =
+        newest_first.flat_map(|actions| &actions.domains).find(|domain| domain.domain == name)?;
+    (!latest.removed).then_some(&latest.configuration)
 }
 
 fn newest_first<'a>(

@@ -19,6 +19,8 @@ macro_rules! commit_settings {
 }
 
 #[cfg(feature = "engine")]
+pub(crate) mod alter;
+#[cfg(feature = "engine")]
 pub(crate) mod change;
 #[cfg(feature = "engine")]
 pub(crate) mod changes;
@@ -33,7 +35,11 @@ pub(crate) mod read;
 mod replace_where;
 #[cfg(feature = "engine")]
 mod report;
+#[cfg(feature = "engine")]
+pub(crate) mod rules;
 pub(crate) mod write;
+mod write_definition;
+pub(crate) mod write_rows;
 mod write_statement;
 
 fn names(columns: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {

@@ -12,9 +12,12 @@ use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, ident};
 use super::names;
 use crate::engine::batches::Batches;
 use crate::engine::condition::parse_condition;
+use crate::engine::planner::Relation;
 use crate::engine::provider::Provider;
+use crate::engine::row_ids::{self, METADATA};
 use crate::engine::session;
 use crate::error::Result;
+use crate::format::schema::Schema;
 use crate::log::snapshot::Snapshot;
 use crate::log::{AsOf, Log};
 use crate::scan::plan::ScanPlan;
@@ -55,7 +58,8 @@ impl Read {
         self
     }
 
-    /// Keeps these columns, in this order.
+    /// Keeps these columns, in this order. Under row tracking there is also `_metadata`, a struct of
+    /// `row_id` and `row_commit_version`.
     pub fn select(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { columns: Some(names(columns)), ..self }
     }
@@ -83,10 +87,13 @@ impl Read {
 
     async fn stream_of(&self, snapshot: &Snapshot) -> Result<Batches> {
         let stream = async {
-            let (state, mut plan) = self.filtered(snapshot)?;
-            if let Some(columns) = &self.columns {
-                plan =
-                    plan.project(snapshot.schema().require_all(columns)?.into_iter().map(ident))?;
+            let (state, mut plan, columns) = self.filtered(snapshot)?;
+            let own =
+                || Ok(snapshot.schema().fields.iter().map(|field| field.name.clone()).collect());
+            if self.columns.is_some() || columns.fields.len() > snapshot.schema().fields.len() {
+                let chosen: Vec<_> =
+                    self.columns.as_ref().map_or_else(own, |names| columns.require_all(names))?;
+                plan = plan.project(chosen.into_iter().map(ident))?;
             }
             if self.limit.is_some() {
                 plan = plan.limit(0, self.limit.map(|rows| rows.min(i64::MAX as usize)))?;
@@ -105,7 +112,7 @@ impl Read {
     pub async fn plan(self) -> Result<ScanPlan> {
         let plan = async {
             let snapshot = self.log.snapshot(self.as_of).await?;
-            let (state, plan) = self.filtered(&snapshot)?;
+            let (state, plan, _) = self.filtered(&snapshot)?;
             // If the optimizer proves that no row matches, it leaves no scan.
             let mut predicate = Predicate::Constant(false);
             state.optimize(&plan.build()?)?.apply(|node| {
@@ -120,16 +127,18 @@ impl Read {
         self.log.named(plan.await)
     }
 
-    fn filtered(&self, snapshot: &Snapshot) -> Result<(SessionState, LogicalPlanBuilder)> {
+    /// Also gives the columns that can be selected.
+    fn filtered(&self, snapshot: &Snapshot) -> Result<(SessionState, LogicalPlanBuilder, Schema)> {
         let state = session::state(self.log.storage.options.memory_limit)?;
         let provider = Provider::new(snapshot.clone()).pruning(self.pruning);
-        let mut plan =
-            LogicalPlanBuilder::scan("table", provider_as_source(Arc::new(provider)), None)?;
+        let mut texts = self.filters.iter().chain(self.columns.iter().flatten());
+        let with_metadata = texts.any(|text| text.to_ascii_lowercase().contains(METADATA));
+        let Relation { table, columns } = row_ids::relation(provider, with_metadata)?;
+        let mut plan = LogicalPlanBuilder::scan("table", provider_as_source(table), None)?;
         for condition in &self.filters {
             let unqualified = plan.schema().as_ref().clone().strip_qualifiers();
-            plan =
-                plan.filter(parse_condition(condition, snapshot.schema(), &unqualified, &state)?)?;
+            plan = plan.filter(parse_condition(condition, &columns, &unqualified, &state)?)?;
         }
-        Ok((state, plan))
+        Ok((state, plan, columns))
     }
 }

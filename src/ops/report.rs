@@ -8,6 +8,13 @@ use super::change::statement::ChangeReport;
 use super::edit::UPDATE;
 use super::merge::MERGE;
 use super::write::WriteReport;
+use crate::commit::run::Outcome;
+
+impl Outcome {
+    pub(crate) fn to_batch(self) -> RecordBatch {
+        report_row(self.version, self.committed, Vec::new())
+    }
+}
 
 impl WriteReport {
     /// The report as one row.

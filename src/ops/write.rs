@@ -13,8 +13,10 @@ use crate::commit::run;
 use crate::commit::staged::AppVersion;
 use crate::error::{Error, Result};
 use crate::format::Version;
-use crate::format::properties::{parse_bool, parse_size};
+use crate::format::property_values::{parse_bool, parse_size};
+use crate::format::schema::ColumnPath;
 use crate::log::Log;
+use crate::scan::predicate::Column;
 use crate::write::FileOptions;
 use crate::write::source::Source;
 #[cfg(feature = "engine")]
@@ -75,6 +77,7 @@ pub struct WriteReport {
 pub(super) struct Settings {
     pub mode: SaveMode,
     pub partition_by: Option<Vec<String>>,
+    pub cluster_by: Option<Vec<ColumnPath>>,
     #[cfg(feature = "engine")]
     pub sort_by: Vec<String>,
     #[cfg(feature = "engine")]
@@ -133,6 +136,13 @@ impl Write {
     /// The partition columns of a new table. An existing one must already have them.
     pub fn partition_by(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.with(|settings| settings.partition_by = Some(names(columns)))
+    }
+
+    /// The clustering columns of a new table, which cannot also be partitioned. They always get
+    /// statistics, but rows are stored in the order that they come.
+    pub fn cluster_by(self, columns: impl IntoIterator<Item = impl Into<Column>>) -> Self {
+        let paths = columns.into_iter().map(|column| column.into().path).collect();
+        self.with(|settings| settings.cluster_by = Some(paths))
     }
 
     /// Sorts the rows of each partition, so that filters on these columns skip more.

@@ -1,5 +1,5 @@
-//! Works out a write's change on a given version. The files are written once, and serve again if
-//! the commit has to be staged anew.
+//! Works out a write's change on a given version. If the commit has to be staged anew, its files
+//! serve again, or else are the source of new ones.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -12,26 +12,76 @@ use futures::future::BoxFuture;
 use super::input::Input;
 use super::json_list;
 use super::write::{SaveMode, Settings, WriteReport};
+use super::write_definition::define;
+use super::write_rows::NewRows;
 use crate::commit::run::{Outcome, Statement};
 use crate::commit::staged::Staged;
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::action::{DataFile, Metadata};
+use crate::format::action::DataFile;
 use crate::format::definition::Definition;
-use crate::format::evolution::{self, NewColumns};
+use crate::format::evolution;
 use crate::format::features::Change;
+
+use crate::format::mapping::Mapping;
 use crate::format::partition;
-use crate::format::schema::{Schema, same_name};
+use crate::format::schema::Schema;
 use crate::log::Log;
 use crate::log::snapshot::Snapshot;
 use crate::scan::predicate::{PartitionFilter, Predicate};
+use crate::write::Written;
 use crate::write::source::Source;
-use crate::write::{Written, write_files};
+#[cfg(feature = "engine")]
+use crate::{
+    engine::file_scan::FileScan, engine::sort::sorted, format::schema::Field,
+    log::file_rows::FileRows,
+};
 
-/// The files, with the schema of the data and the definition that they were written for.
 struct Prepared {
     written: Written,
+    /// The schema of the data.
     incoming: Schema,
+    /// What the files were written for, and the same with the identity numbers that they used.
     definition: Arc<Definition>,
+    outcome: Arc<Definition>,
+}
+
+impl Prepared {
+    /// The definition to commit the files with, if they are as a write for `table` would make them.
+    fn serving(&self, table: &Arc<Definition>) -> Option<Arc<Definition>> {
+        let then = &self.definition;
+        if (&table.schema, &table.stats_leaves) == (&then.schema, &then.stats_leaves)
+            && (&table.protocol, &table.metadata) == (&then.protocol, &then.metadata)
+            && table.clustering == then.clustering
+        {
+            return Some(self.outcome.clone());
+        }
+        let is_plain = |one: &Definition| {
+            one.mapping == Mapping::None && !one.has_rules() && one.clustering.is_none()
+        };
+        let holds_them = table.partition_fields == then.partition_fields
+            && table.file_columns().len() >= then.file_columns().len()
+            && evolution::holds_files_of(&table.schema, &then.schema);
+        (is_plain(table) && is_plain(then) && holds_them).then(|| table.clone())
+    }
+
+    /// The rows again, without the values that the table gave them.
+    #[cfg(feature = "engine")]
+    async fn read_back(&self, log: &Log) -> Result<Source> {
+        let is_given =
+            |field: &&Field| !field.fills_itself() || self.incoming.field(&field.name).is_some();
+        let columns =
+            self.definition.schema.fields.iter().filter(is_given).map(|field| field.name.as_str());
+        let files = self.written.files.iter().cloned().map(FileRows::live).collect();
+        let rows = FileScan::new(&log.storage, &self.definition, files, columns.collect())
+            .in_order()
+            .await?;
+        Ok(Source::new(self.incoming.clone(), rows))
+    }
+
+    #[cfg(not(feature = "engine"))]
+    async fn read_back(&self, _: &Log) -> Result<Source> {
+        Err(Error::unsupported("writing the rows again needs the Cargo feature 'engine'"))
+    }
 }
 
 pub(super) struct WriteStatement<'a> {
@@ -84,62 +134,64 @@ impl<'a> WriteStatement<'a> {
         &mut self,
         snapshot: Option<&Snapshot>,
     ) -> Result<(Arc<Definition>, &Written)> {
-        let (log, settings) = (self.log, &self.settings);
-        let Some(source) = self.input.take_for(snapshot).await? else {
-            let prepared = self.prepared.as_ref().expect("the source was read to prepare");
-            let changed = |detail: String| {
-                Error::conflict(format!(
-                    "its schema changed during the write ({detail}); nothing was committed"
-                ))
-            };
-            let (now, then) = (
-                define(log, settings, snapshot, &prepared.incoming)
-                    .map_err(|e| changed(e.to_string()))?,
-                &prepared.definition,
-            );
-            if now.partition_fields != then.partition_fields
-                || !evolution::holds_files_of(&now.schema, &then.schema)
-            {
-                return Err(changed(format!("it is now: {}", now.schema)));
+        let (log, earlier) = (self.log, &self.prepared);
+        let prepared = match (self.input.take_for(snapshot).await?, earlier) {
+            (Some(source), _) => {
+                let definition = define(log, &self.settings, snapshot, &source.schema.clone()?)?;
+                write(log, &self.settings, source, definition, snapshot).await?
             }
-            return Ok((now, &prepared.written));
+            (None, earlier) => {
+                let earlier = earlier.as_ref().expect("the source was read to prepare");
+                let changed = |error: Error| match error.kind() {
+                    ErrorKind::InvalidInput | ErrorKind::Unsupported => Error::conflict(format!(
+                        "its schema changed during the write ({error}); nothing was committed"
+                    )),
+                    _ => error,
+                };
+                let definition =
+                    define(log, &self.settings, snapshot, &earlier.incoming).map_err(changed)?;
+                if let Some(definition) = earlier.serving(&definition) {
+                    return Ok((
+                        definition,
+                        &self.prepared.as_ref().expect("it is the earlier one").written,
+                    ));
+                }
+                let source = earlier.read_back(log).await.map_err(changed)?;
+                write(log, &self.settings, source, definition, snapshot).await.map_err(changed)?
+            }
         };
         if let Some(outdated) = self.prepared.take() {
             outdated.written.discard(&log.storage).await;
         }
-        let incoming = source.schema.clone()?;
-        let definition = define(log, settings, snapshot, &incoming)?;
-        let replaces_rows = settings.mode == SaveMode::Overwrite && snapshot.is_some();
-        definition.check_write(if replaces_rows { Change::RemoveRows } else { Change::Append })?;
-        #[cfg(feature = "engine")]
-        let source = match &settings.replace_where {
-            Some(Ok(condition)) => {
-                super::replace_where::within(log, source, &definition, condition).await?
-            }
-            _ => source,
-        };
-        #[cfg(feature = "engine")]
-        let source = match &settings.sort_by[..] {
-            [] => source,
-            columns => {
-                crate::engine::sort::sorted(
-                    source,
-                    &definition,
-                    columns,
-                    log.storage.options.memory_limit,
-                )
-                .await?
-            }
-        };
-        let written = match settings.dry_run {
-            true => Written::counted(source).await?,
-            false => write_files(&log.storage, &definition, source, settings.files).await?,
-        };
-        Ok((
-            definition.clone(),
-            &self.prepared.insert(Prepared { written, incoming, definition }).written,
-        ))
+        Ok((prepared.outcome.clone(), &self.prepared.insert(prepared).written))
     }
+}
+
+async fn write(
+    log: &Log,
+    settings: &Settings,
+    source: Source,
+    definition: Arc<Definition>,
+    snapshot: Option<&Snapshot>,
+) -> Result<Prepared> {
+    let replaces_rows = settings.mode == SaveMode::Overwrite && snapshot.is_some();
+    definition.check_write(if replaces_rows { Change::RemoveRows } else { Change::Append })?;
+    let incoming = source.schema.clone()?;
+    #[cfg_attr(not(feature = "engine"), expect(unused_mut))]
+    let mut rows = NewRows::new(source, &definition, snapshot.is_none())?;
+    #[cfg(feature = "engine")]
+    if let Some(Ok(condition)) = &settings.replace_where {
+        rows.source =
+            super::replace_where::within(log, rows.source, &definition, condition).await?;
+    }
+    #[cfg(feature = "engine")]
+    if !settings.sort_by.is_empty() {
+        rows.source =
+            sorted(rows.source, &definition, &settings.sort_by, log.storage.options.memory_limit)
+                .await?;
+    }
+    let (written, outcome) = rows.write(&log.storage, settings.files, settings.dry_run).await?;
+    Ok(Prepared { written, incoming, definition, outcome })
 }
 
 impl Statement for WriteStatement<'_> {
@@ -197,55 +249,6 @@ impl Statement for WriteStatement<'_> {
             Ok(Some(staged))
         })
     }
-}
-
-/// The table's definition once it has taken in data of the schema `incoming`.
-fn define(
-    log: &Log,
-    settings: &Settings,
-    snapshot: Option<&Snapshot>,
-    incoming: &Schema,
-) -> Result<Arc<Definition>> {
-    let stored = snapshot.map(Snapshot::definition);
-    let (schema, partition_columns) = match stored.filter(|_| !settings.overwrite_schema) {
-        None => (incoming.clone(), settings.partition_by.clone().unwrap_or_default()),
-        Some(stored) => {
-            let columns = stored.partition_columns();
-            let differs = |asked: &&Vec<String>| {
-                asked.len() != columns.len()
-                    || asked.iter().zip(&columns).any(|(a, b)| !same_name(a, b))
-            };
-            if let Some(asked) = settings.partition_by.as_ref().filter(differs) {
-                return Err(Error::invalid(format!(
-                    "it is partitioned by [{}], not [{}]; to change that, overwrite it with overwriteSchema",
-                    columns.join(", "),
-                    asked.join(", ")
-                )));
-            }
-            let new_columns =
-                if settings.merge_schema { NewColumns::Add } else { NewColumns::Refuse };
-            (evolution::accept(&stored.schema, incoming, new_columns)?, columns)
-        }
-    };
-    let mut metadata = match stored {
-        Some(stored)
-            if (&stored.schema, &stored.partition_columns()) == (&schema, &partition_columns)
-                && settings.properties.is_empty()
-                && settings.description.is_none() =>
-        {
-            return Ok(stored.clone());
-        }
-        Some(stored) => stored.metadata.clone(),
-        None => Metadata {
-            id: log.storage.unique_id().to_string(),
-            created_time: Some(log.storage.now_ms()),
-            ..Metadata::default()
-        },
-    };
-    metadata.description = settings.description.clone().or(metadata.description);
-    let protocol = stored.map(|stored| &stored.protocol);
-    Definition::declare(metadata, protocol, schema, &partition_columns, &settings.properties)
-        .map(Arc::new)
 }
 
 /// The partitions that some files are in, compared by value since writers spell values differently.

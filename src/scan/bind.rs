@@ -21,6 +21,8 @@ pub(super) enum Operand {
     Partition(usize),
     /// By position in [`Binder::leaves`].
     Stats(usize),
+    /// By position among the table's [derivations](super::generated::derivations).
+    Derived(usize),
 }
 
 /// What a file's values must allow for one of its rows to meet a predicate.
@@ -64,6 +66,8 @@ pub(super) struct Binder<'a> {
     pub definition: &'a Definition,
     /// The columns whose statistics the tests need.
     pub leaves: Vec<Leaf>,
+    /// If set, no statistics are used, and this column gets its bounds from that derivation.
+    pub derived: Option<(Leaf, usize)>,
 }
 
 impl Binder<'_> {
@@ -141,7 +145,10 @@ impl Binder<'_> {
         let data_type = leaf.data_type.clone();
         let operand = match self.definition.partition_index(&leaf.path[0]) {
             Some(index) => Some(Operand::Partition(index)),
-            None if data_type.is_nested() => None,
+            None if data_type.is_nested() || data_type == DataType::Void => None,
+            None if let Some((source, index)) = &self.derived => {
+                (*source == leaf).then_some(Operand::Derived(*index))
+            }
             None => Some(Operand::Stats(
                 self.leaves.iter().position(|known| *known == leaf).unwrap_or_else(|| {
                     self.leaves.push(leaf);
@@ -169,6 +176,9 @@ impl Binder<'_> {
         arrays: Vec<ArrayRef>,
     ) -> Result<Option<(Operand, ArrayRef)>> {
         let (operand, data_type) = self.resolve(column)?;
+        if data_type == DataType::Void {
+            return Ok(None);
+        }
         let mut converted = vec![arrow::array::new_empty_array(&data_type.to_arrow())];
         for run in arrays.chunk_by(|a, b| a.data_type() == b.data_type()) {
             let run = join(run)?;

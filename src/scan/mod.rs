@@ -5,6 +5,7 @@
 mod bind;
 #[cfg(feature = "engine")]
 pub(crate) mod certainty;
+pub(crate) mod generated;
 pub(crate) mod plan;
 pub(crate) mod predicate;
 pub(crate) mod prune;

@@ -10,6 +10,7 @@ use super::predicate::Predicate;
 use super::prune::Pruner;
 use crate::error::Result;
 use crate::format::action::DataFile;
+use crate::format::mapping::Mapping;
 use crate::format::schema::{Field, Schema};
 
 use crate::format::{Version, partition, stats_json};
@@ -29,8 +30,11 @@ pub struct ScanPlan {
     pub table_url: String,
     /// The version that is read.
     pub version: Version,
-    /// The columns that were asked for.
+    /// The columns that were asked for. Files have them under their [`Field::stored_name`].
     pub schema: Schema,
+    /// Whether a file's columns must instead be matched by [`Field::id`].
+    #[serde(default)]
+    pub matches_by_id: bool,
     /// All the partition columns. Their values are in the splits, not in the files.
     pub partition_schema: Schema,
     /// The files to read.
@@ -146,6 +150,7 @@ impl Scan {
             table_url: snapshot.storage().url().to_owned(),
             version: snapshot.version(),
             schema,
+            matches_by_id: definition.mapping == Mapping::Id,
             partition_schema: Schema::new(definition.partition_fields.clone()),
             splits,
             table_files,

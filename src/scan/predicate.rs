@@ -83,6 +83,18 @@ pub enum Predicate {
     Opaque(String),
 }
 
+impl From<&str> for Column {
+    fn from(name: &str) -> Self {
+        col(name)
+    }
+}
+
+impl From<String> for Column {
+    fn from(name: String) -> Self {
+        col(name)
+    }
+}
+
 impl Column {
     /// A field of this struct column.
     pub fn field(mut self, name: impl Into<String>) -> Self {

@@ -7,6 +7,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter;
 
 use super::bind::{Binder, Operand, Test};
+use super::generated::{Derivation, IN_UTC, derivations};
 use super::plan::{PruningMethod, PruningStep};
 use super::predicate::{PartitionFilter, Predicate};
 use super::ranges::Ranges;
@@ -29,12 +30,19 @@ pub(crate) struct Pruner {
     pub steps: Vec<PruningStep>,
     tests: Vec<Test>,
     leaves: Vec<Leaf>,
+    derivations: Vec<Derivation>,
 }
 
 impl Pruner {
     pub fn new(predicate: Predicate, definition: Arc<Definition>) -> Result<Self> {
-        let mut binder = Binder { definition: &definition, leaves: Vec::new() };
-        let mut bound = Vec::new();
+        let mut binder = Binder { definition: &definition, leaves: Vec::new(), derived: None };
+        let (mut bound, derivations) = (Vec::new(), derivations(&definition));
+        let step = |method, condition| PruningStep {
+            method,
+            condition,
+            files_skipped: 0,
+            files_without_statistics: 0,
+        };
         for conjunct in predicate.into_conjuncts() {
             let test = binder.bind(&conjunct, true)?;
             let method = match test {
@@ -44,18 +52,28 @@ impl Pruner {
                 }
                 _ => PruningMethod::Partition,
             };
-            let step = PruningStep {
-                method,
-                condition: conjunct.to_string(),
-                files_skipped: 0,
-                files_without_statistics: 0,
-            };
-            bound.push((step, test));
+            bound.push((step(method, conjunct.to_string()), test));
+            for (index, derivation) in
+                derivations.iter().enumerate().filter(|_| method == PruningMethod::Statistics)
+            {
+                binder.derived = Some((derivation.source.clone(), index));
+                let test = binder.bind(&conjunct, true)?;
+                binder.derived = None;
+                if test.any(&|test| test.operand() == Some(Operand::Derived(index))) {
+                    let names = derivation
+                        .partitions
+                        .iter()
+                        .map(|&at| definition.partition_fields[at].name.as_str());
+                    let condition =
+                        format!("{conjunct}, by way of {}", names.collect::<Vec<_>>().join(", "));
+                    bound.push((step(PruningMethod::Partition, condition), test));
+                }
+            }
         }
         bound.sort_by_key(|(step, _)| step.method);
         let (steps, tests) = bound.into_iter().unzip();
         let leaves = binder.leaves;
-        Ok(Self { definition, steps, tests, leaves })
+        Ok(Self { definition, steps, tests, leaves, derivations })
     }
 
     /// The files that may hold a match, and the steps with their counts for this set.
@@ -100,7 +118,12 @@ impl Pruner {
         for (index, field) in self.definition.partition_fields.iter().enumerate() {
             let reads_it = |test: &Test| {
                 matches!(test, Test::Partitions(..))
-                    || test.operand() == Some(Operand::Partition(index))
+                    || match test.operand() {
+                        Some(Operand::Derived(at)) => {
+                            self.derivations[at].partitions.contains(&index)
+                        }
+                        other => other == Some(Operand::Partition(index)),
+                    }
             };
             partitions.push(if tests().any(|test| test.any(&reads_it)) {
                 let column = live.set.partition_column(field).await?;
@@ -121,8 +144,18 @@ impl Pruner {
                 stats.push(Ranges::of_stats(column, &loaded.num_records)?);
             }
         }
+        let mut derived = Vec::new();
+        for (index, derivation) in self.derivations.iter().enumerate() {
+            let is_tested = tests()
+                .any(|test| test.any(&|test| test.operand() == Some(Operand::Derived(index))));
+            let in_utc = match is_tested && derivation.depends_on_zone {
+                true => live.set.tagged(IN_UTC).await?,
+                false => BooleanBuffer::new_unset(live.set.len()),
+            };
+            derived.push(is_tested.then(|| derivation.ranges(&partitions, &in_utc)));
+        }
         let partition_ranges = partitions.iter().map(Ranges::of_partition).collect();
-        Ok(Columns { definition: &self.definition, partitions, partition_ranges, stats })
+        Ok(Columns { definition: &self.definition, partitions, partition_ranges, stats, derived })
     }
 }
 
@@ -132,6 +165,7 @@ struct Columns<'a> {
     partitions: Vec<arrow::array::ArrayRef>,
     partition_ranges: Vec<Ranges>,
     stats: Vec<Ranges>,
+    derived: Vec<Option<Ranges>>,
 }
 
 impl Columns<'_> {
@@ -139,6 +173,9 @@ impl Columns<'_> {
         match operand {
             Operand::Partition(index) => &self.partition_ranges[*index],
             Operand::Stats(index) => &self.stats[*index],
+            Operand::Derived(index) => {
+                self.derived[*index].as_ref().expect("it is tested, so it was loaded")
+            }
         }
     }
 

@@ -56,12 +56,18 @@ impl Ranges {
         })
     }
 
+    /// Bounds that are not floats, on files of which nothing else is known.
+    pub fn between(min: ArrayRef, max: ArrayRef, may_be_null: BooleanBuffer) -> Self {
+        let (may_have_value, may_be_nan) =
+            (BooleanBuffer::new_set(min.len()), BooleanBuffer::new_unset(min.len()));
+        Self { min, max, may_be_null, may_have_value, may_be_nan }
+    }
+
     /// Which of the ranges from `min` to `max` hold one of the sorted `values`.
     #[cfg(feature = "engine")]
     pub fn holding_any(min: ArrayRef, max: ArrayRef, values: &ArrayRef) -> Result<BooleanBuffer> {
         let all = BooleanBuffer::new_set(min.len());
-        let [may_be_null, may_have_value, may_be_nan] = [all.clone(), all.clone(), all.clone()];
-        Self { min, max, may_be_null, may_have_value, may_be_nan }.may_be_in(values, &all)
+        Self::between(min, max, all.clone()).may_be_in(values, &all)
     }
 
     /// The files that have values but lack a bound for them.

@@ -1,25 +1,18 @@
-//! Parses column lists and `CREATE TABLE`, whose clauses Spark allows in any order.
+//! Parses `CREATE TABLE`, whose clauses Spark allows in any order.
 
 use datafusion::sql::sqlparser::ast::Expr as SqlExpr;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
+use super::columns::{column, stored_expression, typed_column};
 use super::dml;
-use crate::engine::dialect::{self, delta_type, list, parenthesized};
+use crate::engine::dialect::parenthesized;
 use crate::engine::fragment::Sql;
 use crate::error::{Error, Result};
-use crate::format::schema::{Field, Schema};
-
-impl Schema {
-    /// Parses columns as SQL declares them: `id BIGINT NOT NULL, tags ARRAY<STRING>`.
-    pub fn from_ddl(columns: &str) -> Result<Self> {
-        let schema = dialect::parse(&dialect::tokenize(columns)?, |parser| {
-            list(parser, column).map(Schema::new)
-        })?;
-        schema.check_storable().map(|()| schema)
-    }
-}
+use crate::format::column_rules::CONSTRAINT_PREFIX;
+use crate::format::schema::{ColumnPath, Field, fold_case};
+use crate::ops::change::clause::column_path;
 
 #[derive(Default)]
 pub(super) struct CreateTable {
@@ -27,52 +20,22 @@ pub(super) struct CreateTable {
     pub if_not_exists: bool,
     pub columns: Vec<Field>,
     pub partition_by: Vec<String>,
+    pub cluster_by: Option<Vec<ColumnPath>>,
     pub properties: Vec<(String, String)>,
     pub comment: Option<String>,
     pub query: Option<Sql>,
 }
 
-fn column(parser: &mut Parser) -> Result<Field> {
-    let name = parser.parse_identifier()?.value;
-    typed_column(parser, name)
-}
-
-fn typed_column(parser: &mut Parser, name: String) -> Result<Field> {
-    let refuse = |feature: &str| {
-        Err(Error::unsupported(format!("the Delta feature '{feature}' is not implemented")))
-    };
-    if name.eq_ignore_ascii_case("CONSTRAINT") {
-        return refuse("checkConstraints");
-    }
-    let _ = parser.consume_token(&Token::Colon);
-    let data_type = delta_type(&parser.parse_data_type()?)
-        .map_err(|error| error.context(format_args!("column '{name}'")))?;
-    let mut field = Field::new(name, data_type);
-    loop {
-        if parser.parse_keywords(&[Keyword::NOT, Keyword::NULL]) {
-            field.nullable = false;
-        } else if parser.parse_keyword(Keyword::COMMENT) {
-            field.metadata.insert("comment".into(), parser.parse_literal_string()?.into());
-        } else {
-            return match parser.parse_one_of_keywords(&[
-                Keyword::CHECK,
-                Keyword::DEFAULT,
-                Keyword::GENERATED,
-            ]) {
-                Some(Keyword::CHECK) => refuse("checkConstraints"),
-                Some(Keyword::DEFAULT) => refuse("allowColumnDefaults"),
-                Some(_) => refuse("generatedColumns"),
-                None => Ok(field),
-            };
-        }
-    }
-}
-
-fn property(parser: &mut Parser) -> Result<(String, String)> {
+pub(super) fn property_key(parser: &mut Parser) -> Result<String> {
     let mut key = parser.parse_identifier()?.value;
     while parser.consume_token(&Token::Period) {
         key = format!("{key}.{}", parser.parse_identifier()?.value);
     }
+    Ok(key)
+}
+
+pub(super) fn property(parser: &mut Parser) -> Result<(String, String)> {
+    let key = property_key(parser)?;
     let _ = parser.consume_token(&Token::Eq);
     let value = match parser.parse_expr()? {
         SqlExpr::Value(value) => {
@@ -83,18 +46,53 @@ fn property(parser: &mut Parser) -> Result<(String, String)> {
     Ok((key, value))
 }
 
-pub(super) struct SetProperties {
-    pub path: String,
-    pub properties: Vec<(String, String)>,
-}
-
-/// Parses what follows the words `ALTER TABLE`, or gives `None` for another kind of change.
-pub(super) fn set_properties(parser: &mut Parser) -> Result<Option<SetProperties>> {
-    let path = dml::path(parser)?;
-    if !parser.parse_keywords(&[Keyword::SET, Keyword::TBLPROPERTIES]) {
+/// Parses `CONSTRAINT name CHECK (condition)` into those two, if that is what comes next.
+pub(super) fn constraint(parser: &mut Parser) -> Result<Option<(String, String)>> {
+    let is_check =
+        |token: &Token| matches!(token, Token::Word(word) if word.keyword == Keyword::CHECK);
+    let [first, second, _] = parser.peek_tokens();
+    if is_check(&first) && second == Token::LParen {
+        return Err(Error::invalid("a constraint needs a name: CONSTRAINT name CHECK (condition)"));
+    }
+    if !parser.parse_keyword(Keyword::CONSTRAINT) {
         return Ok(None);
     }
-    Ok(Some(SetProperties { path, properties: parenthesized(parser, property)? }))
+    let name = parser.parse_identifier()?.value;
+    if !parser.parse_keyword(Keyword::CHECK) {
+        return Err(Error::unsupported(format!(
+            "constraint '{name}' is not a CHECK, the one kind that Delta enforces"
+        )));
+    }
+    Ok(Some((name, stored_expression(parser)?)))
+}
+
+/// Parses what follows the words `CLUSTER BY`.
+pub(super) fn clustering(parser: &mut Parser) -> Result<Vec<ColumnPath>> {
+    if parser.parse_keyword(Keyword::NONE) {
+        Ok(Vec::new())
+    } else {
+        parenthesized(parser, column_path)
+    }
+}
+
+impl CreateTable {
+    /// Parses a column, a constraint, or a column followed by constraints.
+    fn item(&mut self, parser: &mut Parser) -> Result<()> {
+        let mut next = constraint(parser)?;
+        if next.is_none() {
+            self.columns.push(column(parser)?);
+            next = constraint(parser)?;
+        }
+        while let Some((name, condition)) = next {
+            let key = fold_case(&format!("{CONSTRAINT_PREFIX}{name}"));
+            if self.properties.iter().any(|(other, _)| *other == key) {
+                return Err(Error::invalid(format!("there are two constraints named '{name}'")));
+            }
+            self.properties.push((key, condition));
+            next = constraint(parser)?;
+        }
+        Ok(())
+    }
 }
 
 /// Parses what follows the words `CREATE TABLE`.
@@ -103,7 +101,7 @@ pub(super) fn create_table(parser: &mut Parser) -> Result<CreateTable> {
     let path = dml::path(parser)?;
     let mut create = CreateTable { path, if_not_exists, ..CreateTable::default() };
     if parser.peek_token_ref().token == Token::LParen {
-        create.columns = parenthesized(parser, column)?;
+        parenthesized(parser, |parser| create.item(parser))?;
     }
     loop {
         if parser.parse_keyword(Keyword::USING) {
@@ -122,7 +120,9 @@ pub(super) fn create_table(parser: &mut Parser) -> Result<CreateTable> {
                 Ok(name)
             })?;
         } else if parser.parse_keyword(Keyword::TBLPROPERTIES) {
-            create.properties = parenthesized(parser, property)?;
+            create.properties.extend(parenthesized(parser, property)?);
+        } else if parser.parse_keywords(&[Keyword::CLUSTER, Keyword::BY]) {
+            create.cluster_by = Some(clustering(parser)?).filter(|columns| !columns.is_empty());
         } else if parser.parse_keyword(Keyword::COMMENT) {
             create.comment = Some(parser.parse_literal_string()?);
         } else {

@@ -65,7 +65,7 @@ fn where_clause(parser: &mut Parser) -> Result<Sql> {
     Ok(condition_after(parser, Keyword::WHERE)?.unwrap_or_else(Sql::always))
 }
 
-fn is_word(parser: &mut Parser, word: &str) -> bool {
+pub(super) fn is_word(parser: &mut Parser, word: &str) -> bool {
     let found = matches!(&parser.peek_token_ref().token, Token::Word(next) if next.value.eq_ignore_ascii_case(word));
     found.then(|| parser.advance_token()).is_some()
 }

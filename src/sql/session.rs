@@ -1,6 +1,9 @@
 //! Runs SQL statements.
 
-use super::ddl::{CreateTable, SetProperties};
+use futures::StreamExt;
+
+use super::ddl::CreateTable;
+use super::defaults;
 use super::dml::{Change, ChangeKind, Insert};
 use super::output_names::{OutputNames, name_expressions};
 use super::statement::{Command, Prefix, Statement};
@@ -10,13 +13,15 @@ use crate::engine::fragment::Sql;
 use crate::engine::planner::{Planner, parse_query};
 use crate::error::{Error, Result};
 use crate::format::cast::Strings;
-use crate::format::schema::Schema;
+use crate::format::schema::{Field, Schema};
 use crate::log::snapshot::Snapshot;
+use crate::ops::alter::Alter;
 use crate::ops::change::scope::Names;
 use crate::ops::change::statement::{self, ChangeReport, Commit};
 use crate::ops::edit::Edit;
 use crate::ops::merge::{Merge, Request};
 use crate::ops::write::{SaveMode, Write, WriteReport};
+use crate::scan::predicate::Column;
 use crate::storage::options::Options;
 use crate::table::Table;
 use crate::write::source::Source;
@@ -65,7 +70,9 @@ impl Session {
                 return Ok(rows.without_views());
             }
             Command::Create(create) => self.create(create).await?.to_batch(),
-            Command::SetProperties(set) => self.set_properties(set).await?.to_batch(),
+            Command::Alter(alter) => {
+                Alter::new(self.catalog.log(&alter.path)?, alter.alterations).await?.to_batch()
+            }
             Command::Insert(insert, prefix) => self.insert(insert, prefix).await?.to_batch(),
             Command::Change(change, prefix) => self.change(change, prefix).await?.to_batch(),
         };
@@ -128,25 +135,43 @@ impl Session {
                     .operation("CREATE TABLE AS SELECT")
             }
         };
-        write = with_properties(write.partition_by(create.partition_by), create.properties);
+        write = create
+            .properties
+            .into_iter()
+            .fold(write.partition_by(create.partition_by), |write, (key, value)| {
+                write.property(key, value)
+            });
+        write = create.cluster_by.into_iter().fold(write, |write, paths| {
+            write.cluster_by(paths.into_iter().map(|path| Column { path }))
+        });
         write = create.comment.into_iter().fold(write, Write::description);
         write
             .mode(if create.if_not_exists { SaveMode::Ignore } else { SaveMode::ErrorIfExists })
             .await
     }
 
-    async fn set_properties(&self, set: SetProperties) -> Result<WriteReport> {
-        let table = self.table(&set.path)?;
-        table.snapshot().await?;
-        with_properties(table.append(Vec::new()), set.properties)
-            .operation("SET TBLPROPERTIES")
-            .await
-    }
-
     async fn insert(&self, insert: Insert, prefix: Prefix) -> Result<WriteReport> {
         let Insert { path, columns, overwrite, replace_where, query } = insert;
         let table = self.table(&path)?;
-        let shape = move |batches, table: &Snapshot| by_position(batches, &columns, table.schema());
+        let (query, columns) = match query.has_default() {
+            false => (query, Some(columns)),
+            true => {
+                let snapshot = table.snapshot().await?;
+                let resolved = targets(&columns, snapshot.schema())
+                    .and_then(|all| defaults::resolve(query, all));
+                let (query, given) = table.log().named(resolved)?;
+                (
+                    query,
+                    (!given.is_empty())
+                        .then(|| given.into_iter().map(|field| field.name).collect()),
+                )
+            }
+        };
+        let shape = move |batches, table: &Snapshot| {
+            let columns =
+                columns.as_ref().map(|names| targets(names, table.schema())).transpose()?;
+            by_position(batches, columns.unwrap_or_default())
+        };
         let rows = self.source(&table, Sql::fill("? ?", [&prefix.with, &query]), shape).await?;
         let write =
             table.write(rows).mode(if overwrite { SaveMode::Overwrite } else { SaveMode::Append });
@@ -184,27 +209,31 @@ impl Session {
     }
 }
 
-fn with_properties(write: Write, properties: Vec<(String, String)>) -> Write {
-    properties.into_iter().fold(write, |write, (key, value)| write.property(key, value))
+/// The table's `columns`, or if that is empty all of them.
+fn targets(columns: &[String], table: &Schema) -> Result<Vec<Field>> {
+    match columns {
+        [] => Ok(table.fields.clone()),
+        _ => table.require_all(columns)?.iter().map(|name| table.require(name).cloned()).collect(),
+    }
 }
 
-/// Names a query's columns after `columns`, or if that is empty after all of the table's.
-fn by_position(batches: Batches, columns: &[String], table: &Schema) -> Result<Source> {
-    let all = || Ok(table.fields.iter().map(|field| field.name.clone()).collect());
-    let names: Vec<String> = if columns.is_empty() { all() } else { table.require_all(columns) }?;
-    let given = batches.schema().fields().len();
-    if given != names.len() {
+/// Names a query's columns after `columns`. With none of those, it only counts the rows.
+fn by_position(batches: Batches, columns: Vec<Field>) -> Result<Source> {
+    let (given, schema) = (batches.schema().fields().len(), Schema::new(columns));
+    if given != schema.fields.len().max(1) {
         return Err(Error::invalid(format!(
             "INSERT gives {given} values for the {} columns {}",
-            names.len(),
-            names.join(", ")
+            schema.fields.len(),
+            schema.names()
         )));
     }
-    let rows = Source::from(batches.renamed(|position, _| names[position].clone()));
+    let rows = match schema.fields.is_empty() {
+        true => {
+            let rows = Source::from(batches);
+            Source { batches: rows.batches.map(|batch| Ok(batch?.project(&[])?)).boxed(), ..rows }
+        }
+        false => Source::from(batches.renamed(|position, _| schema.fields[position].name.clone())),
+    };
     // SQL spells many values as strings, so each is checked when it is converted, not by its type.
-    Ok(Source {
-        schema: Ok(Schema::new(names.iter().filter_map(|name| table.field(name).cloned()))),
-        strings: Strings::Convert,
-        ..rows
-    })
+    Ok(Source { schema: Ok(schema), strings: Strings::Convert, ..rows })
 }

@@ -5,7 +5,8 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::ddl::{self, CreateTable, SetProperties};
+use super::alter::{self, AlterTable};
+use super::ddl::{self, CreateTable};
 use super::dml::{self, Change, Insert};
 use crate::engine::dialect::{self, list};
 use crate::engine::fragment::Sql;
@@ -20,7 +21,7 @@ pub struct Statement {
 pub(super) enum Command {
     Query(Sql),
     Create(CreateTable),
-    SetProperties(SetProperties),
+    Alter(AlterTable),
     Insert(Insert, Prefix),
     Change(Change, Prefix),
 }
@@ -62,7 +63,7 @@ impl Command {
             let words: Vec<_> = tokens.iter().take(2).map(|token| token.to_string()).collect();
             Error::unsupported(format!(
                 "'{} ...' is not supported; the statements are SELECT, EXPLAIN, CREATE TABLE, \
-                 ALTER TABLE SET TBLPROPERTIES, INSERT, UPDATE, DELETE, TRUNCATE and MERGE",
+                 ALTER TABLE, COMMENT ON, INSERT, UPDATE, DELETE, TRUNCATE and MERGE",
                 words.join(" ")
             ))
         };
@@ -71,9 +72,10 @@ impl Command {
                 return ddl::create_table(parser).map(Self::Create);
             }
             if parser.parse_keywords(&[Keyword::ALTER, Keyword::TABLE]) {
-                return ddl::set_properties(parser)?
-                    .map(Self::SetProperties)
-                    .ok_or_else(unsupported);
+                return alter::alter_table(parser).map(Self::Alter);
+            }
+            if parser.parse_keywords(&[Keyword::COMMENT, Keyword::ON]) {
+                return alter::comment_on(parser).map(Self::Alter);
             }
             // A query has both prefixes too, so whatever is wrong with these shows when it is parsed.
             if let Ok(prefix) = Prefix::parse(parser) {

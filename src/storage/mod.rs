@@ -12,9 +12,10 @@ pub(crate) mod options;
 pub(crate) mod reader;
 pub(crate) mod task;
 pub(crate) mod upload;
+pub(crate) mod whole_file;
 
 use std::fs;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -202,11 +203,22 @@ impl Storage {
         Ok(())
     }
 
+    /// Stores a new file that readers can do without, so on a disk a crash may leave it cut short.
+    pub async fn put_dispensable(&self, uri: &str, bytes: Bytes) -> Result<()> {
+        match self.on_disk(&self.locate(uri)?)? {
+            Some(path) => Ok(fs::File::create_new(path)?.write_all(&bytes)?),
+            None => self.put_if_absent(uri, bytes, &[]).await.map(drop),
+        }
+    }
+
+    pub async fn delete(&self, uri: &str) -> Result<()> {
+        Ok(self.store.delete(&self.locate(uri)?).await?)
+    }
+
     /// Deletes files that no commit refers to. One that stays behind only wastes space.
     pub async fn discard(&self, uris: Vec<String>) {
         let delete = |uri: String| async move {
-            let deleted = async { Ok(self.store.delete(&self.locate(&uri)?).await?) };
-            if let Err(error) = optional(deleted.await) {
+            if let Err(error) = optional(self.delete(&uri).await) {
                 tracing::debug!(uri, %error, "could not delete an unused file");
             }
         };

@@ -26,8 +26,17 @@ pub(crate) fn conform(
     source: Source,
     definition: Arc<Definition>,
 ) -> BoxStream<'static, Result<RecordBatch>> {
+    conform_to(source, definition.schema.clone(), definition)
+}
+
+/// The same with only the table's `columns`.
+pub(crate) fn conform_to(
+    source: Source,
+    columns: Schema,
+    definition: Arc<Definition>,
+) -> BoxStream<'static, Result<RecordBatch>> {
     let mut conformer =
-        Conformer { definition, strings: source.strings, layout: None, rows_seen: 0 };
+        Conformer { columns, definition, strings: source.strings, layout: None, rows_seen: 0 };
     let cut =
         |batch: RecordBatch| {
             let starts = (0..batch.num_rows()).step_by(MAX_BATCH_ROWS);
@@ -93,6 +102,7 @@ pub(crate) fn match_columns(batch: &RecordBatch, schema: &Schema) -> Result<Vec<
 }
 
 struct Conformer {
+    columns: Schema,
     definition: Arc<Definition>,
     strings: Strings,
     /// Set by the first batch.
@@ -102,7 +112,7 @@ struct Conformer {
 
 impl Conformer {
     fn conform(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
-        let schema = &self.definition.schema;
+        let schema = &self.columns;
         let mut columns = Vec::with_capacity(schema.fields.len());
         for (field, column) in schema.fields.iter().zip(match_columns(batch, schema)?) {
             let place = |row| format!("row {} of the data", self.rows_seen + row + 1);
@@ -125,7 +135,8 @@ impl Conformer {
                 *column = cast(column, field.data_type())?;
             }
         }
-        Ok(RecordBatch::try_new(layout.clone(), columns)?)
+        let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+        Ok(RecordBatch::try_new_with_options(layout.clone(), columns, &options)?)
     }
 
     fn column(

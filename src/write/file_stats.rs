@@ -20,7 +20,7 @@ impl StatsColumns {
         Self(
             leaves
                 .iter()
-                .filter_map(|leaf| Some((leaf.clone(), *positions.get(&leaf.path[..])?)))
+                .filter_map(|leaf| Some((leaf.clone(), *positions.get(&leaf.stored_path[..])?)))
                 .collect(),
         )
     }

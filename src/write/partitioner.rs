@@ -130,7 +130,10 @@ impl<'a> Partitioner<'a> {
         let fields = &self.definition.partition_fields;
         let mut values = TextMap::new();
         for (field, column) in fields.iter().zip(&split.values) {
-            values.insert(field.name.clone(), partition::serialize(column, index, field)?);
+            values.insert(
+                field.stored_name().to_owned(),
+                partition::serialize(column, index, field)?,
+            );
         }
         let directory = partition::directory(&values, fields);
         let id = self.pipeline.add_partition(values, directory);

@@ -83,17 +83,6 @@ async fn a_data_file_may_spell_a_column_in_another_case() {
 }
 
 #[tokio::test]
-async fn a_struct_field_in_another_case_is_refused_and_not_read_as_null() {
-    let t =
-        Scratch::after("CREATE TABLE $t AS SELECT named_struct('a', 1, 'name', 'x') AS s").await;
-    t.edit(0, "metaData", |metadata| {
-        metadata["schemaString"] =
-            json!(metadata["schemaString"].as_str().unwrap().replace(":\"name\"", ":\"Name\""))
-    });
-    assert_fails(t.sql("SELECT * FROM $t").await, ErrorKind::Unsupported, &["'Name'"]);
-}
-
-#[tokio::test]
 async fn names_that_differ_only_in_case_are_refused() {
     let t = Scratch::new();
     assert_fails(

@@ -45,7 +45,7 @@ async fn a_new_table_gets_the_lowest_protocol() {
 async fn reading_is_refused_by_name() {
     let cases = [
         (listing(&["timeMachine"], &["timeMachine"]), json!({}), "timeMachine"),
-        (legacy(2, 5), json!({"delta.columnMapping.mode": "name"}), "columnMapping"),
+        (listing(&["catalogManaged"], &["catalogManaged"]), json!({}), "catalogManaged"),
         (legacy(4, 8), json!({}), "reader version 4"),
     ];
     for (protocol, configuration, name) in cases {
@@ -60,9 +60,8 @@ async fn reading_is_refused_by_name() {
 #[tokio::test]
 async fn writing_is_refused_by_name_while_reading_works() {
     let cases = [
-        (listing(&[], &["rowTracking"]), json!({}), "rowTracking"),
+        (listing(&[], &["icebergCompatV2"]), json!({}), "icebergCompatV2"),
         (listing(&[], &["icebergCompatV9"]), json!({}), "icebergCompatV9"),
-        (legacy(1, 3), json!({"delta.constraints.positive": "id > 0"}), "checkConstraints"),
         (legacy(1, 8), json!({}), "writer version 8"),
     ];
     for (protocol, configuration, name) in cases {
@@ -78,6 +77,23 @@ async fn a_feature_that_is_allowed_but_unused_is_no_obstacle() {
     t.sql("INSERT OVERWRITE $t VALUES (2)").await.unwrap();
     assert_eq!(t.rows().await, ["2"]);
     assert!(t.actions(2).iter().all(|action| action.get("protocol").is_none()));
+}
+
+#[tokio::test]
+async fn a_preview_spelling_stands_for_its_feature() {
+    let previews = ["typeWidening-preview", "variantType-preview"];
+    let t =
+        foreign(listing(&previews, &previews), json!({"delta.enableTypeWidening": "true"})).await;
+    t.sql(
+        "ALTER TABLE $t ADD COLUMN v VARIANT; ALTER TABLE $t ALTER COLUMN id TYPE DECIMAL(20, 0)",
+    )
+    .await
+    .unwrap();
+    assert_eq!(t.rows().await, ["1|NULL"]);
+    assert_eq!(
+        t.reopen().snapshot().await.unwrap().protocol().reader_features,
+        Some(previews.map(Into::into).to_vec())
+    );
 }
 
 #[tokio::test]
@@ -131,9 +147,9 @@ async fn a_property_is_honoured_or_refused() {
         t.table.append(batch("a LONG, b LONG", json!([[1, 2]]))).property(key, value)
     };
     assert_fails(
-        write("delta.enableRowTracking", "true").await,
+        write("delta.feature.icebergCompatV2", "supported").await,
         ErrorKind::Unsupported,
-        &["rowTracking"],
+        &["icebergCompatV2"],
     );
     assert_fails(
         write("delta.checkpointIntervl", "5").await,

@@ -114,5 +114,6 @@ async fn a_handle_reads_only_newer_commits_and_each_footer_once() {
     // The next commit, which is not there; the last one, to see that it still is; the column.
     assert_eq!(reads("id = 3").await, 3);
     store.rival().append(row(20)).await.unwrap();
-    assert_eq!(reads("id = 3").await, 4);
+    // Also the new commit and its checksum.
+    assert_eq!(reads("id = 3").await, 5);
 }

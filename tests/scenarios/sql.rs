@@ -41,8 +41,8 @@ async fn create_table_takes_sparks_clauses_in_any_order() {
     assert_fails(t.sql("CREATE TABLE $t (id INT)").await, ErrorKind::AlreadyExists, &[]);
     assert_fails(
         t.sql("CREATE TABLE $u (id INT CHECK (id > 0))").await,
-        ErrorKind::Unsupported,
-        &["checkConstraints"],
+        ErrorKind::InvalidInput,
+        &["needs a name"],
     );
     assert_fails(
         t.sql("CREATE TABLE $u (id INT) USING parquet").await,
@@ -162,9 +162,9 @@ async fn times_are_microseconds_and_whole_numbers_cast_as_seconds() {
     let casts = "SELECT CAST(1700000000 AS TIMESTAMP), CAST(TIMESTAMP '1970-01-02' AS BIGINT)";
     assert_eq!(t.sql(casts).await.unwrap(), ["2023-11-14T22:13:20Z|86400"]);
     assert_fails(
-        t.sql("SELECT date_format(at, 'yyyy') FROM $t").await,
-        ErrorKind::InvalidInput,
-        &["date_format"],
+        t.sql("SELECT date_format(at, 'yyyy-ww') FROM $t").await,
+        ErrorKind::Unsupported,
+        &["date_format", "'ww'"],
     );
 }
 

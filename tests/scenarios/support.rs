@@ -81,6 +81,13 @@ pub async fn feed_of(table: &Table, version: u64) -> Vec<String> {
     lines
 }
 
+/// Makes a file as old as `days`.
+pub fn age(path: impl AsRef<Path>, days: u64) {
+    let file = fs::File::options().write(true).open(path).unwrap();
+    let modified = file.metadata().unwrap().modified().unwrap();
+    file.set_modified(modified - std::time::Duration::from_secs(days * 86_400)).unwrap();
+}
+
 pub struct Scratch {
     pub directory: TempDir,
     pub path: PathBuf,
@@ -129,6 +136,38 @@ impl Scratch {
         Ok(lines(
             &Session::new(Options::default().sync(false)).sql(&script).await?.collect().await?,
         ))
+    }
+
+    /// Checks that each statement fails as bad input, with a message that has its words, and
+    /// commits nothing.
+    pub async fn assert_refuses(&self, cases: &[(&str, &[&str])]) {
+        let before =
+            (self.reopen().snapshot().await.ok().map(|s| s.version()), self.stored_files().len());
+        for (statement, mentions) in cases {
+            let result = self.sql(statement).await;
+            assert!(result.is_err(), "{statement} succeeded");
+            assert_fails(result, ErrorKind::InvalidInput, mentions);
+        }
+        assert_eq!(
+            (self.reopen().snapshot().await.ok().map(|s| s.version()), self.stored_files().len()),
+            before
+        );
+    }
+
+    pub async fn schema(&self) -> Schema {
+        self.reopen().snapshot().await.unwrap().schema().clone()
+    }
+
+    /// The names in the log, or in a directory of it, without their leading zeros.
+    pub fn log_names(&self, directory: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path.join("_delta_log").join(directory)).unwrap();
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+            .into_iter()
+            .map(|name| name.strip_prefix(&"0".repeat(19)).unwrap_or(&name).to_owned())
+            .collect()
     }
 
     pub async fn rows(&self) -> Vec<String> {

@@ -18,14 +18,23 @@ fn rows(ddl: &str, rows: impl IntoIterator<Item = Json>) -> Result<RecordBatch> 
     Ok(decoder.flush()?.unwrap_or_else(|| RecordBatch::new_empty(schema)))
 }
 
+/// A writer may put any JSON in metadata and in `commitInfo`.
+fn text(value: &Json) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
 pub async fn describe(table: Table, as_of: AsOf, out: &mut Output) -> Result<()> {
     let snapshot = table.snapshot_as_of(as_of).await?;
     let totals = snapshot.totals().await?;
-    let column = |field: &lakebed::Field| json!({"name": field.name, "type": field.data_type.to_string(), "nullable": field.nullable});
+    let column = |field: &lakebed::Field| {
+        let metadata: BTreeMap<_, _> =
+            field.metadata.iter().map(|(key, value)| (key.clone(), text(value))).collect();
+        json!({"name": field.name, "type": field.data_type.to_string(), "nullable": field.nullable, "metadata": metadata})
+    };
     let (schema_type, schema) = match out.is_grid() {
         true => ("STRING", json!(snapshot.schema().to_string())),
         false => (
-            "ARRAY<STRUCT<name: STRING, type: STRING, nullable: BOOLEAN>>",
+            "ARRAY<STRUCT<name: STRING, type: STRING, nullable: BOOLEAN, metadata: MAP<STRING, STRING>>>",
             snapshot.schema().fields.iter().map(column).collect(),
         ),
     };
@@ -33,7 +42,7 @@ pub async fn describe(table: Table, as_of: AsOf, out: &mut Output) -> Result<()>
         "version LONG, numFiles LONG, sizeInBytes LONG, numRecords LONG, partitionColumns ARRAY<STRING>,
          schema {schema_type},
          protocol STRUCT<minReaderVersion: INT, minWriterVersion: INT, readerFeatures: ARRAY<STRING>, writerFeatures: ARRAY<STRING>>,
-         properties MAP<STRING, STRING>, id STRING"
+         properties MAP<STRING, STRING>, id STRING, clusteringColumns ARRAY<STRING>, description STRING"
     );
     let row = json!({
         "version": snapshot.version(),
@@ -45,13 +54,13 @@ pub async fn describe(table: Table, as_of: AsOf, out: &mut Output) -> Result<()>
         "protocol": snapshot.protocol(),
         "properties": snapshot.properties(),
         "id": snapshot.id(),
+    "clusteringColumns": snapshot.clustering_columns(),
+    "description": snapshot.description(),
     });
     out.print_record(rows(&ddl, [row])?).await
 }
 
 pub async fn history(table: Table, limit: Option<usize>, out: &mut Output) -> Result<()> {
-    // A writer may put any JSON in these.
-    let text = |value: &Json| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let entries = table.history(limit).await?.into_iter().map(|entry| {
         let map = |key: &str| {
             Some(

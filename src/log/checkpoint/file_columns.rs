@@ -1,5 +1,6 @@
 //! What a stretch of a checkpoint says about data files, a column at a time.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, new_null_array};
@@ -13,7 +14,7 @@ use serde_json::value::RawValue;
 use super::layout::{PARTITION_VALUES_PARSED, STATS_PARSED};
 use super::rows::{CheckpointRows, mask};
 use crate::error::{Error, Result};
-use crate::format::action::{Action, DataFile, FileKey, Remove, decode_path};
+use crate::format::action::{Action, Actions, DataFile, FileKey, decode_path};
 use crate::format::partition::PartitionColumn;
 use crate::format::schema::{Field, Leaf, same_name};
 use crate::format::stats::{ColumnStats, NullCounts, Stats};
@@ -103,14 +104,36 @@ impl CheckpointRows {
         // Others derive these from the text in ways of their own, such as in a local time zone.
         if self.is_own()
             && let Some(values) = self
-                .column(&["add", PARTITION_VALUES_PARSED, &field.name], &field.data_type.to_arrow())
+                .column(
+                    &["add", PARTITION_VALUES_PARSED, field.stored_name()],
+                    &field.data_type.to_arrow(),
+                )
                 .await?
         {
             return Ok(PartitionColumn::typed(values));
         }
-        let path = ["add", "partitionValues"];
+        let stored = self.map_entries("partitionValues", field.stored_name()).await?;
+        Ok(PartitionColumn::parse(
+            stored.iter().flat_map(|values| values.as_string_view().iter()),
+            field,
+        ))
+    }
 
-        let values_of_column = move |batch: RecordBatch| {
+    pub(in crate::log) async fn tagged(&self, key: &str) -> Result<BooleanBuffer> {
+        if self.leaves_under(&["add", "tags"]).is_empty() {
+            return Ok(BooleanBuffer::new_unset(self.len()));
+        }
+        let tags = self.map_entries("tags", key).await?;
+        Ok(tags
+            .iter()
+            .flat_map(|values| (0..values.len()).map(|row| values.is_valid(row)))
+            .collect())
+    }
+
+    /// What each file has under `key` in one of its maps of strings.
+    async fn map_entries(&self, map: &str, key: &str) -> Result<Vec<ArrayRef>> {
+        let path = ["add", map];
+        let values_of_key = move |batch: RecordBatch| {
             let lookup = || {
                 let maps = descend(&batch, &path)?;
                 let maps = maps.as_map_opt()?;
@@ -118,20 +141,16 @@ impl CheckpointRows {
                 let entry = |(row, ends): (usize, &[i32])| {
                     let mut entries = ends[0] as u32..ends[1] as u32;
                     entries.find(|&entry| {
-                        maps.is_valid(row) && same_name(keys.value(entry as usize), &field.name)
+                        maps.is_valid(row) && same_name(keys.value(entry as usize), key)
                     })
                 };
                 let entries: arrow::array::UInt32Array =
                     maps.value_offsets().windows(2).enumerate().map(entry).collect();
                 arrow::compute::take(maps.values().as_string_view_opt()?, &entries, None).ok()
             };
-            lookup().ok_or_else(|| Error::corrupt("add.partitionValues is not a map of strings"))
+            lookup().ok_or_else(|| Error::corrupt(format!("add.{map} is not a map of strings")))
         };
-        let stored = self.map(self.leaves_under(&path), None, values_of_column).await?;
-        Ok(PartitionColumn::parse(
-            stored.iter().flat_map(|values| values.as_string_view().iter()),
-            field,
-        ))
+        self.map(self.leaves_under(&path), None, values_of_key).await
     }
 
     fn has_json_stats(&self) -> bool {
@@ -145,7 +164,10 @@ impl CheckpointRows {
     ) -> Result<Stats> {
         let has_own_parsed = self.is_own() && !self.leaves_under(&["add", STATS_PARSED]).is_empty();
         if has_own_parsed || !self.has_json_stats() {
-            return self.parsed_stats(leaves).await;
+            let (stats, have_their_types) = self.parsed_stats(leaves).await?;
+            if have_their_types || !self.has_json_stats() {
+                return Ok(stats);
+            }
         }
 
         let parse = move |batch: RecordBatch| {
@@ -160,27 +182,31 @@ impl CheckpointRows {
         Stats::concat(&self.map(self.leaves_under(&["add", "stats"]), None, parse).await?)
     }
 
-    async fn parsed_stats(&self, leaves: &[Leaf]) -> Result<Stats> {
-        let mut columns = Vec::new();
+    /// Also tells whether no column has been widened since, which leaves its bounds unknown.
+    async fn parsed_stats(&self, leaves: &[Leaf]) -> Result<(Stats, bool)> {
+        let (mut columns, mut have_their_types) = (Vec::new(), true);
         for leaf in leaves {
             let path = |section| {
                 ["add", STATS_PARSED, section]
                     .into_iter()
-                    .chain(leaf.path.iter().map(String::as_str))
+                    .chain(leaf.stored_path.iter().map(String::as_str))
                     .collect::<Vec<_>>()
             };
             let data_type = leaf.data_type.to_arrow();
             let or_unknown = |bounds: Option<ArrayRef>| {
                 bounds.unwrap_or_else(|| new_null_array(&data_type, self.len()))
             };
+            let min = self.column(&path(MIN_VALUES), &data_type).await?;
+            have_their_types &= min.is_some() || self.leaves_under(&path(MIN_VALUES)).is_empty();
             columns.push(ColumnStats {
-                min: or_unknown(self.column(&path(MIN_VALUES), &data_type).await?),
+                min: or_unknown(min),
                 max: or_unknown(self.column(&path(MAX_VALUES), &data_type).await?),
                 null_count: self.counts(&path(NULL_COUNT)).await?,
                 nan_count: self.counts(&path(NAN_COUNT)).await?,
             });
         }
-        Ok(Stats { num_records: self.counts(&["add", STATS_PARSED, NUM_RECORDS]).await?, columns })
+        let num_records = self.counts(&["add", STATS_PARSED, NUM_RECORDS]).await?;
+        Ok((Stats { num_records, columns }, have_their_types))
     }
 
     /// The leaves of a file action that its JSON form has, but for `dataChange`, which means
@@ -214,9 +240,20 @@ impl CheckpointRows {
         Ok(files)
     }
 
-    pub(in crate::log) async fn tombstones(&self) -> Result<Vec<Arc<Remove>>> {
-        let rows = self.rows_with("remove", "path").await?;
-        let actions: Vec<Action> = self.deserialize(self.action_leaves("remove"), &rows).await?;
-        Ok(actions.into_iter().filter_map(|action| action.remove).collect())
+    /// The rows that hold an add, and those that hold a remove.
+    pub(super) async fn file_action_rows(&self) -> Result<[BooleanBuffer; 2]> {
+        Ok([self.add_rows().await?, self.rows_with("remove", "path").await?])
+    }
+
+    pub(super) async fn file_actions(
+        &self,
+        rows: &[BooleanBuffer; 2],
+        within: Range<usize>,
+    ) -> Result<Actions> {
+        let within = mask(self.len(), std::iter::once(within));
+        let [adds, removes] = rows.each_ref().map(|rows| rows & &within);
+        let removes: Vec<Action> = self.deserialize(self.action_leaves("remove"), &removes).await?;
+        let removes = removes.into_iter().filter_map(|action| action.remove).collect();
+        Ok(Actions { adds: self.files(&adds).await?, removes, ..Actions::default() })
     }
 }

@@ -24,8 +24,16 @@ fn structure<const N: usize>(fields: [(&str, DataType); N]) -> DataType {
     DataType::Struct(Schema::new(fields.map(|(name, data_type)| Field::new(name, data_type))))
 }
 
+/// Which actions a file of a checkpoint has columns for.
+#[derive(Clone, Copy)]
+pub(super) enum Part {
+    Classic,
+    V2,
+    Sidecar,
+}
+
 /// The protocol's checkpoint schema, without the parsed columns.
-fn actions_schema() -> SchemaRef {
+fn actions_schema(part: Part) -> SchemaRef {
     use DataType::{Boolean, Integer, Long, String};
     let map = || DataType::map(String, String);
     let list = || DataType::array(String);
@@ -78,7 +86,7 @@ fn actions_schema() -> SchemaRef {
         ("readerFeatures", list()),
         ("writerFeatures", list()),
     ]);
-    Schema::new([
+    let mut schema = Schema::new([
         Field::new("add", add),
         Field::new("remove", remove),
         Field::new("metaData", metadata),
@@ -88,14 +96,30 @@ fn actions_schema() -> SchemaRef {
             "domainMetadata",
             structure([("domain", String), ("configuration", String), ("removed", Boolean)]),
         ),
-    ])
-    .to_arrow()
+    ]);
+    match part {
+        Part::Classic => {}
+        Part::Sidecar => schema.fields.truncate(2),
+        Part::V2 => schema.fields.extend([
+            Field::new("checkpointMetadata", structure([("version", Long), ("tags", map())])),
+            Field::new(
+                "sidecar",
+                structure([
+                    ("path", String),
+                    ("sizeInBytes", Long),
+                    ("modificationTime", Long),
+                    ("tags", map()),
+                ]),
+            ),
+        ]),
+    }
+    schema.to_arrow()
 }
 
 /// Checkpoint rows for `actions`, of which there must be some.
-pub(super) fn rows(actions: &[Action], definition: &Definition) -> Result<RecordBatch> {
+pub(super) fn rows(actions: &[Action], part: Part, definition: &Definition) -> Result<RecordBatch> {
     let mut decoder =
-        ReaderBuilder::new(actions_schema()).with_batch_size(actions.len()).build_decoder()?;
+        ReaderBuilder::new(actions_schema(part)).with_batch_size(actions.len()).build_decoder()?;
     decoder.serialize(actions)?;
     let batch = decoder.flush()?.expect("there are actions");
 
@@ -113,7 +137,9 @@ pub(super) fn rows(actions: &[Action], definition: &Definition) -> Result<Record
     if properties.checkpoint_stats_as_struct {
         if !definition.partition_fields.is_empty() {
             let values = partition::values_of(&files, &definition.partition_fields)?;
-            columns.push((PARTITION_VALUES_PARSED, Arc::new(StructArray::from(values))));
+            let names = definition.partition_fields.iter().map(Field::stored_name);
+            let values = struct_of(names.zip(values.into_parts().1).collect(), None)?;
+            columns.push((PARTITION_VALUES_PARSED, Arc::new(values)));
         }
         columns.push((STATS_PARSED, parsed_stats(&files, definition)?));
     }
@@ -171,7 +197,7 @@ fn parsed_stats(files: &[Arc<DataFile>], definition: &Definition) -> Result<Arra
             [column.min, column.max, Arc::new(column.null_count), Arc::new(column.nan_count)];
         for (section, array) in SECTIONS.into_iter().zip(arrays) {
             if section_covers(section, &leaf.data_type) {
-                tree.insert(section, &leaf.path, array);
+                tree.insert(section, &leaf.stored_path, array);
             }
         }
     }

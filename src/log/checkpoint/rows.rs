@@ -34,7 +34,7 @@ pub(crate) struct CheckpointRows {
     range: Range<usize>,
 }
 
-fn damaged(uri: &str, error: Error) -> Error {
+pub(super) fn damaged(uri: &str, error: Error) -> Error {
     match error.kind() {
         ErrorKind::Io => error.context(uri),
         _ => Error::corrupt(format!("the checkpoint {uri} is damaged ({error})")),

@@ -1,124 +1,78 @@
-//! Writes a snapshot as a single-file checkpoint.
+//! Writes a checkpoint: one file, or under the V2 policy one with a sidecar.
+//!
+//! Both have the classic name. Only one writer can take that, and older readers find the protocol.
 
-use std::sync::Arc;
-
-use arrow::array::RecordBatch;
-use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::basic::Compression;
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
-use super::layout::{self, CREATED_BY};
-use crate::error::{ErrorKind, Result};
-use crate::format::action::{Action, Actions};
-use crate::format::definition::Definition;
-use crate::log::listing::{LAST_CHECKPOINT, LastCheckpoint, checkpoint_hint, checkpoint_uri};
-use crate::log::replay::FileIndex;
-use crate::log::snapshot::Snapshot;
-use crate::storage::task;
+use super::encoder::Encoder;
+use super::layout::Part;
+use super::state::State;
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::action::{Action, CheckpointMetadata, Sidecar};
+use crate::format::features::V2_CHECKPOINT;
+use crate::log::listing::{
+    LAST_CHECKPOINT, LastCheckpoint, SIDECAR_DIRECTORY, checkpoint_hint, checkpoint_uri,
+};
 
-/// Row groups are what readers work on in parallel, and pages what they read for one file.
-const ROW_GROUP_ROWS: usize = 65_536;
-const PAGE_ROWS: usize = 2048;
-const BATCH_ROWS: usize = 4096;
-
-struct Encoder {
-    definition: Arc<Definition>,
-    writer: Option<ArrowWriter<Vec<u8>>>,
-    rows: usize,
-}
-
-impl Encoder {
-    async fn write(&mut self, actions: Actions) -> Result<()> {
-        let actions: Vec<Action> = actions.iter().collect();
-        self.rows += actions.len();
-        let definition = self.definition.clone();
-        let convert = |chunk: Vec<Action>| {
-            let definition = definition.clone();
-            task::compute(move || layout::rows(&chunk, &definition))
-        };
-        let mut batches =
-            stream::iter(actions).chunks(BATCH_ROWS).map(convert).buffered(task::cores());
-        while let Some(batch) = batches.try_next().await? {
-            self.open(&batch)?.write(&batch)?;
-        }
-        Ok(())
-    }
-
-    fn open(&mut self, batch: &RecordBatch) -> Result<&mut ArrowWriter<Vec<u8>>> {
-        if let Some(writer) = self.writer.take() {
-            return Ok(self.writer.insert(writer));
-        }
-        let properties = WriterProperties::builder()
-            .set_created_by(CREATED_BY.into())
-            .set_compression(Compression::SNAPPY)
-            .set_dictionary_enabled(false)
-            .set_statistics_enabled(EnabledStatistics::Chunk)
-            .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
-            .set_data_page_row_count_limit(PAGE_ROWS);
-        let options = ArrowWriterOptions::new()
-            .with_properties(properties.build())
-            .with_skip_arrow_metadata(true);
-        Ok(self.writer.insert(ArrowWriter::try_new_with_options(
-            Vec::new(),
-            batch.schema(),
-            options,
-        )?))
-    }
-}
-
-async fn encode(snapshot: Snapshot, index: Arc<FileIndex>) -> Result<(Bytes, LastCheckpoint)> {
-    let definition = snapshot.definition().clone();
-    let now_ms = snapshot.storage().now_ms();
+/// One that is there already may have readers, so it is only replaced on request.
+pub(in crate::log) async fn write(state: State, replace: bool) -> Result<()> {
+    let snapshot = state.outline.clone();
+    let (storage, definition, version) =
+        (snapshot.storage(), snapshot.definition(), snapshot.version());
+    definition.protocol.check_known_to_writer()?;
+    let (now_ms, properties) = (storage.now_ms(), &definition.properties);
     let mut table_actions = snapshot.table_actions();
-    if let Some(retention_ms) = definition.properties.transaction_retention_ms {
+    if let Some(retention_ms) = properties.transaction_retention_ms {
         table_actions
             .transactions
             .retain(|txn| txn.last_updated.is_none_or(|at| at > now_ms - retention_ms));
     }
-    let oldest_tombstone_ms = now_ms - definition.properties.deleted_file_retention_ms;
-    table_actions.removes = index.tombstones_after(oldest_tombstone_ms).await?;
+    let mut table_actions: Vec<_> = table_actions.iter().collect();
 
-    let mut encoder = Encoder { definition, writer: None, rows: 0 };
-    encoder.write(table_actions).await?;
-    let num_of_add_files = index.len();
-    // With a row group to themselves, the table's actions are found without reading any file's.
-    if let Some(writer) = encoder.writer.as_mut().filter(|_| num_of_add_files > BATCH_ROWS) {
-        writer.flush()?;
-    }
-    for live in &index.sets {
-        encoder
-            .write(Actions { adds: live.set.files(&live.rows).await?, ..Actions::default() })
-            .await?;
-    }
-    let bytes = encoder.writer.expect("the protocol was written").into_inner()?;
-    let hint = LastCheckpoint {
-        version: snapshot.version(),
-        size: encoder.rows,
-        size_in_bytes: bytes.len(),
-        num_of_add_files,
-    };
-    Ok((bytes.into(), hint))
-}
+    let mut hint = LastCheckpoint { version, size: 0, size_in_bytes: 0, num_of_add_files: 0 };
+    let oldest_tombstone_ms = now_ms - properties.deleted_file_retention_ms;
+    let mut num_of_add_files = 0;
+    let files = state.file_actions().map_ok(|mut actions| {
+        actions.removes.retain(|file| file.deletion_timestamp.unwrap_or(0) > oldest_tombstone_ms);
+        num_of_add_files += actions.adds.len() as u64;
+        stream::iter(actions.iter().map(Ok::<_, Error>).collect::<Vec<_>>())
+    });
+    let (mut files, mut part) = (files.try_flatten().boxed(), Part::Classic);
 
-/// Writes the checkpoint of `snapshot`'s version. One that is there already may have readers, so
-/// it is only replaced on request.
-pub(in crate::log) async fn write(snapshot: &Snapshot, replace: bool) -> Result<()> {
-    snapshot.protocol().check_known_to_writer()?;
-    let (bytes, hint) = snapshot.with_files(|index| encode(snapshot.clone(), index)).await?;
-    let (storage, uri) = (snapshot.storage(), checkpoint_uri(hint.version));
-    let stored = if replace {
-        storage.put(&uri, bytes).await
-    } else {
-        storage.put_if_absent(&uri, bytes, &[]).await.map(drop)
+    if definition.uses(V2_CHECKPOINT) {
+        let path = format!("{version:020}.checkpoint.{}.parquet", storage.unique_id());
+        let file = storage.whole_file(format!("{SIDECAR_DIRECTORY}/{path}"), false);
+        let mut encoder = Encoder::new(file, Part::Sidecar, definition)?;
+        let written = encoder.write(std::mem::replace(&mut files, stream::empty().boxed())).await;
+        hint.size = encoder.rows;
+        hint.size_in_bytes = encoder.finish(written).await?;
+        storage.sync(&[&format!("{SIDECAR_DIRECTORY}/{path}")]).await?;
+        let sidecar =
+            Sidecar { path, size_in_bytes: hint.size_in_bytes, modification_time: now_ms };
+        table_actions.extend([
+            Action {
+                checkpoint_metadata: Some(CheckpointMetadata { version }),
+                ..Action::default()
+            },
+            Action { sidecar: Some(sidecar), ..Action::default() },
+        ]);
+        part = Part::V2;
+    }
+
+    let uri = checkpoint_uri(version);
+    let mut encoder = Encoder::new(storage.whole_file(uri.clone(), replace), part, definition)?;
+    let written = async {
+        encoder.write(stream::iter(table_actions).map(Ok).boxed()).await?;
+        encoder.write(files).await
     };
-    match stored {
+    let written = written.await;
+    (hint.size, hint.num_of_add_files) = (hint.size + encoder.rows, num_of_add_files);
+    hint.size_in_bytes += match encoder.finish(written).await {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(()),
-        stored => stored.map_err(|error| error.context(&uri))?,
-    }
-    if checkpoint_hint(storage).await.is_none_or(|version| version <= hint.version) {
+        Err(error) if error.kind() == ErrorKind::Io => return Err(error.context(&uri)),
+        stored => stored?,
+    };
+    if checkpoint_hint(storage).await.is_none_or(|hinted| hinted <= version) {
         let json = serde_json::to_vec(&hint).expect("the hint holds only numbers");
         storage.put(LAST_CHECKPOINT, json.into()).await?;
     }

@@ -15,14 +15,17 @@ use super::statement::ChangeReport;
 use super::stored_file::{Images, StoredFile, images};
 use crate::commit::staged::Staged;
 use crate::commit::vectors::Deletion;
+use crate::engine::change_feed::{
+    DELETE, DIRECTORY, INSERT, POSTIMAGE, PREIMAGE, stored_definition,
+};
 use crate::engine::file_scan::FileScan;
 use crate::engine::layout::engine_schema;
 use crate::error::{Error, Result};
-use crate::format::change_data::{self, DELETE, INSERT, POSTIMAGE, PREIMAGE};
 use crate::format::definition::Definition;
 use crate::format::features::{CHANGE_DATA_FEED, Change, DELETION_VECTORS};
 use crate::format::stats_json;
 use crate::log::file_rows::FileRows;
+use crate::scan::generated::{IN_UTC, tag_as_utc};
 use crate::storage::{CONCURRENT_REQUESTS, Storage};
 use crate::write::source::Source;
 use crate::write::{FileOptions, write_files};
@@ -53,15 +56,17 @@ impl StoredFile {
 impl RowChanges {
     /// Counts the changes, and records in `staged` the files that go or get a deletion vector.
     pub async fn prepare(self, staged: &mut Staged) -> Result<Prepared> {
-        let Self { storage, definition, files, added, rows_inserted, .. } = self;
+        let Self { storage, definition, files, added, rows_inserted, rules, .. } = self;
+        if let Some(rules) = rules.into_inner().flatten() {
+            staged.definition = rules.definition()?;
+        }
+        let hidden = definition.row_tracking_fields();
+        let tracked = hidden
+            .map_or_else(|| definition.clone(), |fields| Arc::new(definition.with_hidden(fields)));
         let is_changed =
             |file: &FileChanges| file.is_dropped || file.deleted.len() + file.updated() > 0;
         let stored = |changes| {
-            Arc::new(StoredFile {
-                storage: storage.clone(),
-                definition: definition.clone(),
-                changes,
-            })
+            Arc::new(StoredFile { storage: storage.clone(), definition: tracked.clone(), changes })
         };
         let files: Vec<_> = files.into_iter().filter(is_changed).map(stored).collect();
         if !files.is_empty() {
@@ -119,24 +124,33 @@ impl Prepared {
         let is_partial = self.report.rows_updated + self.report.deletion_vectors > 0
             || !self.rewritten.is_empty();
         if is_partial && definition.uses(CHANGE_DATA_FEED) {
-            let stored = Arc::new(change_data::definition(definition)?);
+            let stored = Arc::new(stored_definition(definition)?);
             let rows = Source::new(
                 stored.schema.clone(),
                 self.feed(staged, engine_schema(&stored.schema.fields)).await?,
             );
-            let options =
-                FileOptions { directory: change_data::DIRECTORY, ..FileOptions::default() };
+            let options = FileOptions { directory: DIRECTORY, ..FileOptions::default() };
             staged.change_files = write_files(storage, &stored, rows, options).await?.files;
             written.extend(staged.change_files.iter().map(|file| file.path.clone()));
         }
 
         let mut files = rewrite(self.rewritten.clone()).await?;
         written.extend(files.iter().map(|file| file.path.clone()));
-        if !self.added.is_empty() || self.files.iter().any(|file| !file.changes.moved.is_empty()) {
+        let first_moved = self.files.iter().find(|file| !file.changes.moved.is_empty());
+        if !self.added.is_empty() || first_moved.is_some() {
+            // Rows that move take their ids along.
+            let layout = first_moved.map_or(definition, |file| &file.definition);
             let moved =
                 images(&self.files, |changes| changes.moved.clone()).map_ok(|rows| rows.new);
-            let rows = Source::new(definition.schema.clone(), moved.chain(self.added()).boxed());
-            let new = write_files(storage, definition, rows, FileOptions::default()).await?.files;
+            let rows = Source::new(layout.schema.clone(), moved.chain(self.added()).boxed());
+            let mut new = write_files(storage, layout, rows, FileOptions::default()).await?.files;
+            if self
+                .files
+                .iter()
+                .all(|file| file.changes.moved.is_empty() || file.changes.file.has_tag(IN_UTC))
+            {
+                tag_as_utc(&mut new, definition);
+            }
             written.extend(new.iter().map(|file| file.path.clone()));
             files.extend(new);
         }
@@ -169,6 +183,8 @@ impl Prepared {
                 let (_, mut columns, rows) = batch?.into_parts();
                 let labels =
                     StringViewArray::from_iter_values(change_types.iter().cycle().take(rows));
+                // A change file has no row ids.
+                columns.truncate(layout.fields().len() - 1);
                 columns.push(Arc::new(labels) as ArrayRef);
                 Ok(RecordBatch::try_new(layout.clone(), columns)?)
             })

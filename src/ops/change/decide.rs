@@ -122,29 +122,32 @@ impl Decider {
             observer.saw(&decided.target, &decided.source);
             for ((clause, new), taken) in self.0.iter().zip(decided.clauses) {
                 let Taken { target, source: source_rows, values } = taken;
-                let values = match values.transpose() {
-                    Ok(values) => values,
-                    Err(Rejection { row: Some(row), error }) => {
-                        return Err(error.context(match &source {
-                            Some(chunk) => chunk.describe(source_rows[row]),
-                            None => describe_stored(scope, changes, target[row]).await?,
-                        }));
-                    }
-                    Err(rejection) => return Err(rejection.error),
-                };
                 if source.is_some()
                     && let Some(row) = changes.claim(&target)
                 {
                     observer.changed_twice(source_rows[row])?;
                 }
-                match (&clause.action, values) {
-                    (Action::Delete, _) => changes.delete(&target),
-                    (Action::Update(_), Some(values)) => {
-                        changes.update(&target, &new.positions, values)?
+                let recorded = match (&clause.action, values) {
+                    (Action::Delete, _) => {
+                        changes.delete(&target);
+                        Ok(())
                     }
-                    (Action::Insert(_), Some(values)) => changes.insert(values)?,
-                    (_, None) => {}
-                }
+                    (Action::Update(_), Some(Ok(values))) => {
+                        changes.update(&target, &new.positions, values).await
+                    }
+                    (_, Some(values)) => {
+                        values.and_then(|values| changes.insert(&new.positions, values))
+                    }
+                    (_, None) => Ok(()),
+                };
+                let Err(Rejection { row, error }) = recorded else { continue };
+                return Err(match (row, &source) {
+                    (Some(row), Some(chunk)) => error.context(chunk.describe(source_rows[row])),
+                    (Some(row), None) => {
+                        error.context(describe_stored(scope, changes, target[row]).await?)
+                    }
+                    (None, _) => error,
+                });
             }
         }
         Ok(())

@@ -16,4 +16,4 @@ pub(super) mod spool;
 pub(crate) mod statement;
 mod stored_file;
 pub(super) mod structs;
-pub(super) mod values;
+pub(crate) mod values;

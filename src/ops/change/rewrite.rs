@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use parquet::arrow::async_reader::AsyncFileReader;
+
 use parquet::file::metadata::ParquetMetaData;
 use tokio::sync::Semaphore;
 
@@ -16,9 +16,10 @@ use crate::format::action::DataFile;
 use crate::format::deletion_vector::Positions;
 use crate::format::partition;
 use crate::log::file_rows::deleted_rows;
+use crate::scan::generated::{IN_UTC, tag_as_utc};
 use crate::storage::task;
 use crate::write::FileOptions;
-use crate::write::encode::copy::decoded_bytes;
+use crate::write::encode::copy::{StoredColumn, decoded_bytes};
 use crate::write::encode::{ColumnData, EncodedRowGroup};
 use crate::write::part_file::{PartitionFiles, Target};
 
@@ -51,16 +52,12 @@ pub(super) async fn rewrite(files: Vec<Arc<StoredFile>>) -> Result<Vec<Arc<DataF
     let Some(first) = files.first() else { return Ok(Vec::new()) };
     let (storage, definition) = (first.storage.clone(), first.definition.clone());
     let at_once = task::cores().max(if storage.is_local() { 1 } else { CONCURRENT_UPLOADS });
-    let fields = definition.schema.fields.iter().enumerate();
+
     let options = FileOptions { target_bytes: Some(u64::MAX), ..FileOptions::default() };
     let rewriter = Arc::new(Rewriter {
         target: Target::new(storage, &definition, options)?,
         slots: Arc::new(Semaphore::new(task::cores() + 1)),
-        data_columns: fields
-            .filter_map(|(at, field)| {
-                definition.partition_index(&field.name).is_none().then_some(at)
-            })
-            .collect(),
+        data_columns: definition.file_columns(),
         has_failed: AtomicBool::new(false),
     });
     let start = |file| {
@@ -110,7 +107,26 @@ impl Rewriter {
             new.append(group, false, &self.target).await?;
         }
         new.close(&self.target).await?;
+        if old.has_tag(IN_UTC) {
+            tag_as_utc(&mut new.finished, &file.definition);
+        }
         Ok(new.finished)
+    }
+
+    /// Ids and versions are never copied, as the old file's defaults must be written out.
+    fn copyable<'a>(
+        &self,
+        file: &StoredFile,
+        footer: &'a ParquetMetaData,
+        group: usize,
+    ) -> Vec<Option<StoredColumn<'a>>> {
+        let mut columns = self.target.encoder.copyable(footer, group);
+        columns
+            .iter_mut()
+            .rev()
+            .take(file.tracking_columns().len())
+            .for_each(|column| *column = None);
+        columns
     }
 
     fn jobs(
@@ -127,7 +143,7 @@ impl Rewriter {
             positions - gone
         };
         let all_columns = || (0..self.data_columns.len()).collect::<Vec<_>>();
-        let stored = self.target.encoder.copyable(footer, group);
+        let stored = self.copyable(file, footer, group);
         let patches: Vec<_> = file.changes.patches.iter().filter(|p| p.overlaps(&rows)).collect();
         let is_patched = |column: usize| {
             patches
@@ -171,7 +187,7 @@ impl Rewriter {
     ) -> Result<EncodedRowGroup> {
         let Job { group, rows, is_whole, decoded } = job;
         let (encoder, count) = (&self.target.encoder, rows.len() as usize);
-        let stored = encoder.copyable(footer, group);
+        let stored = self.copyable(file, footer, group);
         let mut columns: Vec<Option<ColumnData>> = stored.iter().map(|_| None).collect();
         if !decoded.is_empty() {
             let positions: Vec<_> =
@@ -195,7 +211,7 @@ impl Rewriter {
             stored.iter().zip(&columns).filter(|(_, new)| new.is_none()).flat_map(|(old, _)| old)
         };
         let ranges: Vec<_> = copied().flat_map(|column| column.byte_ranges()).collect();
-        let mut bytes = file.reader()?.get_byte_ranges(ranges).await?.into_iter();
+        let mut bytes = file.reader()?.read(ranges).await?.into_iter();
         let columns = columns.into_iter().zip(&stored).map(|(new, old)| match (new, old) {
             (Some(values), _) => Ok(values),
             (None, old) => old.as_ref().expect("the others are decoded").with_bytes(&mut bytes),

@@ -1,20 +1,25 @@
 //! What a statement has decided: rows to delete, to update and to insert.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{RecordBatch, make_comparator};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{SortOptions, cast, filter_record_batch};
+use arrow::compute::{SortOptions, cast, concat_batches, filter_record_batch};
+use futures::TryStreamExt;
 
 use super::patch::Patch;
 use super::spool::{Held, Spool, memory_share};
+use crate::engine::file_scan::FileScan;
 use crate::error::Result;
 use crate::format::action::DataFile;
+use crate::format::cast::Rejection;
 use crate::format::definition::Definition;
 use crate::format::deletion_vector::{Positions, positions_of};
 use crate::format::features::{CHANGE_DATA_FEED, DELETION_VECTORS};
 use crate::format::partition;
+use crate::log::file_rows::FileRows;
+use crate::ops::rules::Rules;
 use crate::storage::Storage;
 
 /// A stored row. Lists of them are given in ascending order.
@@ -68,7 +73,10 @@ pub(crate) struct RowChanges {
     numbers: HashMap<String, usize>,
     spool: Spool,
     uses_vectors: bool,
-    has_feed: bool,
+    /// Whether an update must read its old rows even if it sets every column.
+    needs_old_rows: bool,
+    /// Compiled for the first new value, so that no rule stands in the way of a delete.
+    pub(super) rules: OnceLock<Option<Arc<Rules>>>,
 }
 
 impl RowChanges {
@@ -83,7 +91,9 @@ impl RowChanges {
             numbers: HashMap::new(),
             spool: Spool::new(memory_share(&storage.options, 16)),
             uses_vectors: definition.uses(DELETION_VECTORS),
-            has_feed: definition.uses(CHANGE_DATA_FEED),
+            needs_old_rows: definition.uses(CHANGE_DATA_FEED)
+                || definition.row_tracking_fields().is_some(),
+            rules: OnceLock::new(),
         }
     }
 
@@ -131,22 +141,54 @@ impl RowChanges {
         by_file(rows).for_each(|(file, positions)| self.files[file].deleted |= positions);
     }
 
-    pub fn insert(&mut self, rows: RecordBatch) -> Result<()> {
+    fn rules(&self) -> Result<Option<Arc<Rules>>> {
+        if let Some(rules) = self.rules.get() {
+            return Ok(rules.clone());
+        }
+        let rules = Rules::of(&self.definition)?.map(Arc::new);
+        Ok(self.rules.get_or_init(|| rules).clone())
+    }
+
+    /// Adds rows that have the table's `columns`, and lack only those that it fills in.
+    pub fn insert(&mut self, columns: &[usize], mut rows: RecordBatch) -> Result<(), Rejection> {
+        if let Some(rules) = self.rules()? {
+            rows = rules.inserted(columns, &rows)?;
+        }
         self.rows_inserted += rows.num_rows() as u64;
         self.added.push(self.spool.hold(rows)?);
         Ok(())
     }
 
+    /// The table's `columns` of `rows`, as they are stored.
+    async fn old_values(&mut self, rows: &[RowId], columns: &[usize]) -> Result<RecordBatch> {
+        let files = by_file(rows)
+            .map(|(file, positions)| FileRows::only(self.file(file).clone(), positions));
+        let names =
+            columns.iter().map(|&column| self.definition.schema.fields[column].name.as_str());
+        let scan = FileScan::new(&self.storage, &self.definition, files.collect(), names.collect());
+        let batches: Vec<_> = scan.in_order().await?.try_collect().await?;
+        Ok(concat_batches(batches[0].schema_ref(), &batches)?)
+    }
+
     /// Gives `rows` the `values` for the table's `columns`, which are ascending positions.
-    pub fn update(
+    pub async fn update(
         &mut self,
         rows: &[RowId],
         columns: &Arc<[usize]>,
-        values: RecordBatch,
-    ) -> Result<()> {
+        mut values: RecordBatch,
+    ) -> Result<(), Rejection> {
+        let mut columns = columns.clone();
+        if let Some(rules) = self.rules()? {
+            let ((changed, needed), mut old) = (rules.reach(&columns), Vec::new());
+            if !needed.is_empty() {
+                rules.spread(&needed, &self.old_values(rows, &needed).await?, &mut old)?;
+            }
+            values = rules.updated(&columns, &values, old, &changed)?;
+            columns = changed.into();
+        }
         let mut start = 0;
         for rows in rows.chunk_by(|a, b| a.file == b.file) {
-            self.update_file(rows, columns, values.slice(start, rows.len()))?;
+            self.update_file(rows, &columns, values.slice(start, rows.len()))?;
             start += rows.len();
         }
         Ok(())
@@ -166,7 +208,8 @@ impl RowChanges {
         let values_of =
             |chosen: &BooleanBuffer| filter_record_batch(&values, &chosen.clone().into());
         file.patched |= positions_of(positions(&stays));
-        let needs_old_rows = columns.len() < self.definition.schema.fields.len() || self.has_feed;
+        let needs_old_rows =
+            columns.len() < self.definition.schema.fields.len() || self.needs_old_rows;
         let to_patch = if needs_old_rows {
             file.moved |= positions_of(positions(&moves));
             BooleanBuffer::new_set(rows.len())

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 
 use crate::error::Result;
 use crate::storage::options::Options;
@@ -75,5 +75,10 @@ pub(crate) fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
         }
         _ => column.clone(),
     };
-    Ok(RecordBatch::try_new(batch.schema(), batch.columns().iter().map(own).collect())?)
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    Ok(RecordBatch::try_new_with_options(
+        batch.schema(),
+        batch.columns().iter().map(own).collect(),
+        &options,
+    )?)
 }

@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
-use arrow::compute::filter_record_batch;
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{filter_record_batch, nullif};
 use arrow::datatypes::Int64Type;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
@@ -29,6 +30,7 @@ const MAX_PIECE_BYTES: usize = 64 << 20;
 
 pub(super) struct StoredFile {
     pub storage: Arc<Storage>,
+    /// Under row tracking, it ends with the hidden columns for ids and versions.
     pub definition: Arc<Definition>,
     pub changes: FileChanges,
 }
@@ -106,7 +108,37 @@ impl StoredFile {
             batches.iter_mut().map(|batch| batch.remove_column(columns.len())).collect();
         let positions: Vec<_> =
             positions.iter().map(|rows| &rows.as_primitive::<Int64Type>().values()[..]).collect();
+        if let Some(at) =
+            columns.iter().position(|column| self.tracking_columns().nth(1) == Some(*column))
+        {
+            for (batch, positions) in batches.iter_mut().zip(&positions) {
+                *batch = self.with_new_versions(batch, at, positions)?;
+            }
+        }
         Ok(Piece { overlay: Overlay::new(&self.changes.patches, &positions)?, batches })
+    }
+
+    /// The positions of the hidden columns in the table's schema.
+    pub fn tracking_columns(&self) -> Range<usize> {
+        let end = self.definition.schema.fields.len();
+        end - self.definition.row_tracking_fields().map_or(0, |fields| fields.len())..end
+    }
+
+    /// An updated row stores no version, and so has that of the commit which adds its file.
+    fn with_new_versions(
+        &self,
+        batch: &RecordBatch,
+        column: usize,
+        positions: &[i64],
+    ) -> Result<RecordBatch> {
+        let (first, FileChanges { patched, moved, .. }) = (positions[0] as u64, &self.changes);
+        let span = first..positions[positions.len() - 1] as u64 + 1;
+        let updated = &mask(patched, true, span.clone()) | &mask(moved, true, span);
+        let updated: BooleanBuffer =
+            positions.iter().map(|at| updated.value((*at as u64 - first) as usize)).collect();
+        let (schema, mut columns, _) = batch.clone().into_parts();
+        columns[column] = nullif(&columns[column], &updated.into())?;
+        Ok(RecordBatch::try_new(schema, columns)?)
     }
 
     async fn images_of(&self, positions: Positions) -> Result<Vec<Images>> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, NullArray, RecordBatch};
+use arrow::array::{ArrayRef, NullArray, RecordBatch, RecordBatchOptions};
 
 use super::clause::{Action, Assignment, Values};
 use super::scope::Names;
@@ -14,6 +14,7 @@ use crate::engine::layout::{engine_schema, to_engine};
 use crate::error::{Error, Result};
 use crate::format::cast::{Rejection, Strings, check_not_null};
 use crate::format::schema::{DataType, Field, Schema, same_name};
+use crate::ops::rules::rule::check_default;
 
 /// What assignments are bound to.
 #[derive(Clone, Copy)]
@@ -56,7 +57,7 @@ impl NewColumn {
 /// The values that one clause gives.
 #[derive(Default)]
 pub(super) struct NewValues {
-    /// Ascending positions in the table. An insert has them all.
+    /// Ascending positions in the table. An insert lacks only those that the table fills in.
     pub positions: Arc<[usize]>,
     pub expressions: Vec<Sql>,
     columns: Vec<NewColumn>,
@@ -88,7 +89,9 @@ impl NewValues {
                 bound.bind_named(&in_order(values, binding.before)?, is_insert, binding)?
             }
         };
-        for (position, field) in after.fields.iter().enumerate().filter(|_| is_insert) {
+        for (position, field) in
+            after.fields.iter().enumerate().filter(|(_, field)| is_insert && !field.fills_itself())
+        {
             columns.entry(position).or_insert_with(|| NewColumn::of(field, Origin::Null));
         }
         let (positions, columns): (Vec<_>, _) = columns.into_iter().unzip();
@@ -102,7 +105,9 @@ impl NewValues {
     ) -> Result<BTreeMap<usize, NewColumn>> {
         let Binding { names, before, after, source, star, evolves } = binding;
         // Every value comes from the source, so a column or field that it lacks would erase data.
-        if let Some(name) = first_missing(after, star).filter(|_| !evolves) {
+        if let Some(name) =
+            first_missing(&needed_of_source(after, star, is_insert), star).filter(|_| !evolves)
+        {
             return Err(Error::invalid(format!(
                 "the source lacks the column '{name}'; add it, or allow that with schema evolution \
                  (--merge-schema), under which updated rows keep it and new rows get NULL"
@@ -142,7 +147,17 @@ impl NewValues {
                 return Err(Error::invalid(format!("column '{name}' is given two values")));
             }
             let position = after.position(&leaf.path[0]).expect("the path was resolved");
-            let (field, origin) = (&after.fields[position], self.computed(value.clone()));
+            let field = &after.fields[position];
+            let value = match value.is_default() {
+                true if leaf.path.len() > 1 => Sql::fill("NULL", []),
+                true if is_insert || field.generation_expression().is_some() => {
+                    assigned.push(leaf.path);
+                    continue;
+                }
+                true => default_of(field)?,
+                false => value.clone(),
+            };
+            let origin = self.computed(value);
             if !evolves {
                 self.replaced.push((self.expressions.len() - 1, name, leaf.data_type));
             }
@@ -157,6 +172,11 @@ impl NewValues {
                 column.parts.push((leaf.path[1..].to_vec(), origin));
             }
             assigned.push(leaf.path);
+        }
+        if columns.is_empty() && !is_insert {
+            return Err(Error::invalid(
+                "a generated column follows its expression by itself; set another column",
+            ));
         }
         Ok(columns)
     }
@@ -213,8 +233,32 @@ impl NewValues {
             arrays.push(values);
         }
         let fields: Vec<_> = self.columns.iter().map(|column| column.field.clone()).collect();
-        Ok(RecordBatch::try_new(engine_schema(&fields), arrays)?)
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        Ok(RecordBatch::try_new_with_options(engine_schema(&fields), arrays, &options)?)
     }
+}
+
+/// The table's columns that `*` cannot do without.
+pub(crate) fn needed_of_source(table: &Schema, star: &Schema, is_insert: bool) -> Schema {
+    let is_optional = |field: &Field| {
+        field.data_type == DataType::Void
+            || (field.fills_itself() && (is_insert || field.default_expression().is_none()))
+    };
+    Schema::new(
+        table.fields.iter().filter(|f| !is_optional(f) || star.field(&f.name).is_some()).cloned(),
+    )
+}
+
+/// What the keyword `DEFAULT` stands for in a column that does not compute its values.
+pub(crate) fn default_of(field: &Field) -> Result<Sql> {
+    if field.fills_itself() && field.default_expression().is_none() {
+        return Err(Error::invalid(format!(
+            "column '{}' is generated, so DEFAULT can stand for it only in every row of an INSERT",
+            field.name
+        )));
+    }
+    check_default(field)?;
+    Sql::parse_expression(field.default_expression().unwrap_or("NULL"))
 }
 
 fn in_order(values: &[Sql], table: &Schema) -> Result<Vec<Assignment>> {

@@ -1,13 +1,14 @@
 //! Which of a merge's source columns are for the table, and the schema that the table then has.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Request, scd2};
 use crate::error::{Error, Result};
 use crate::format::definition::Definition;
-use crate::format::evolution::{self, NewColumns};
+use crate::format::draft::Draft;
 use crate::format::schema::{DataType, Field, Schema, same_name};
+use crate::format::{evolution, widening};
+use crate::log::snapshot::Snapshot;
 use crate::ops::change::clause::Values;
 use crate::ops::change::values::without_alias;
 
@@ -84,14 +85,15 @@ pub(super) fn typed_as(
     Schema::new(source.fields.iter().map(retyped))
 }
 
-/// `table` with the columns and fields that the merge adds. `sequence` is the type that orders
+/// The table with the columns and fields that the merge adds. `sequence` is the type that orders
 /// the history, if one is kept.
 pub(super) fn evolved(
     request: &Request,
-    table: &Arc<Definition>,
+    snapshot: &Snapshot,
     star: &Schema,
     sequence: Option<&DataType>,
 ) -> Result<Arc<Definition>> {
+    let table = snapshot.definition();
     let is_assigned = |field: &Field| {
         let assigns = |values: &Values| match values {
             Values::All => true,
@@ -105,19 +107,25 @@ pub(super) fn evolved(
             || request.clauses.iter().filter_map(|when| when.clause.action.values()).any(assigns)
     };
     // Values of other types are checked as they are converted.
-    let can_add =
-        |field: &Field| table.schema.field(&field.name).is_none() || field.data_type.is_nested();
+    let widens = |from: &DataType, to: &DataType| {
+        table.properties.widens_types && widening::is_automatic(from, to)
+    };
+    let can_add = |field: &Field| match table.schema.field(&field.name) {
+        Some(stored) if stored.data_type == DataType::Variant => false,
+        Some(stored) => field.data_type.is_nested() || widens(&stored.data_type, &field.data_type),
+        None => true,
+    };
     let incoming =
         star.fields.iter().filter(|f| request.may_add(&f.name) && is_assigned(f) && can_add(f));
     let mut schema =
-        evolution::accept(&table.schema, &Schema::new(incoming.cloned()), NewColumns::Add)?;
+        evolution::accept(&table.schema, &Schema::new(incoming.cloned()), table.evolution())?;
     if let Some(sequence) = sequence {
         scd2::add_validity_columns(&mut schema, sequence);
     }
     if schema == table.schema {
         return Ok(table.clone());
     }
-    let (metadata, partitions) = (table.metadata.clone(), table.partition_columns());
-    Definition::declare(metadata, Some(&table.protocol), schema, &partitions, &BTreeMap::new())
-        .map(Arc::new)
+    let mut draft = Draft::of(table);
+    draft.schema = schema;
+    draft.finish(|| snapshot.storage().unique_id()).map(Arc::new)
 }

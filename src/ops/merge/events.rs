@@ -128,7 +128,7 @@ impl Events {
         let (marker, controls) = self.marker(&request.names, &given).await?;
         let star = columns::star(request, &table.schema, &given, &controls)?;
         // In the table's own types, events compare with each other and with its rows as stored.
-        let evolved = columns::evolved(request, table, &star, None)?;
+        let evolved = columns::evolved(request, snapshot, &star, None)?;
         let mut columns =
             columns::typed_as(&given, &evolved.schema, |name| star.field(name).is_some());
         let sequence = marker.sequence.map_or(&DataType::Timestamp, |at| {

@@ -86,7 +86,11 @@ impl MergeFinder {
             (columns::star(request, table, &given, &[])?, &snapshot.storage().options);
         // Compared in a common type, a key could match another that is merely close.
         let is_key = |name: &str| request.keys.iter().any(|key| same_name(key, name));
-        let given = columns::typed_as(&given, table, is_key);
+        let given = columns::typed_as(
+            &given,
+            &columns::evolved(request, snapshot, &star, None)?.schema,
+            is_key,
+        );
         let batches = in_pieces(converted(source.batches, &given, source.strings), options);
         let rows = SourceRows::keep(batches, (given, source.strings), true, options).await?;
         Ok(Some(Loaded { rows_read: rows.len, rows, star, has_only_deletes: false }))
@@ -141,8 +145,7 @@ impl Finder for MergeFinder {
             let keeps_history = request.keeps_history();
             let sequence = source.rows.columns.field(events::SEQUENCE).filter(|_| keeps_history);
             let sequence = sequence.map(|field| &field.data_type);
-            let definition =
-                columns::evolved(request, snapshot.definition(), &source.star, sequence)?;
+            let definition = columns::evolved(request, snapshot, &source.star, sequence)?;
             staged.definition = definition.clone();
             let binding = Binding {
                 names: &request.names,

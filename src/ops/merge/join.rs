@@ -60,7 +60,7 @@ impl Join {
         let keys = SourceKeys::of(&self.keys, chunk, self.has_few_keys)?;
         let predicate = scope.predicate(&self.condition)?.and(keys.predicate.clone());
         let files = staged.read(&scope.snapshot, predicate).await?.files();
-        let target = keys.narrow(scope.snapshot.storage(), files).await?;
+        let target = keys.narrow(&scope.snapshot, files).await?;
         let filter = if self.is_selective { keys.filter(scope)? } else { None };
         let on = Sql::all([self.on.clone()].into_iter().chain(filter));
         let (names, has_target) = (&scope.names, needs_pairs || self.condition.has_subquery);

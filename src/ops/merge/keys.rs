@@ -19,10 +19,11 @@ use crate::format::deletion_vector::Positions;
 use crate::format::schema::Field;
 use crate::format::value::Value;
 use crate::log::file_rows::{FileRows, Rows};
+use crate::log::snapshot::Snapshot;
 use crate::ops::change::scope::Scope;
 use crate::ops::change::source_chunk::{SourceChunk, id_of, place_of};
 use crate::scan::predicate::Predicate;
-use crate::storage::{CONCURRENT_REQUESTS, Storage};
+use crate::storage::CONCURRENT_REQUESTS;
 
 /// With more source rows than this, files are pruned by the keys' range and not by each key.
 pub(super) const MAX_LISTED_KEYS: u64 = 100_000;
@@ -110,14 +111,16 @@ impl SourceKeys {
     /// The live rows of `files`, without the pages that hold no key.
     pub async fn narrow(
         &self,
-        storage: &Arc<Storage>,
+        table: &Snapshot,
         files: Vec<Arc<DataFile>>,
     ) -> Result<Vec<FileRows>> {
         let narrow = |file: Arc<DataFile>| async move {
             let mut skipped = Positions::new();
             for ExactKey { column, listed, .. } in &self.exact {
                 let Some(keys) = listed else { continue };
-                let footer = DataFileReader::of(storage, &file)?.footer().await?;
+                let footer = DataFileReader::of(table.storage(), &file)?
+                    .footer_for(table.definition())
+                    .await?;
                 skipped |= rows_without(&footer, column, keys)?;
             }
             Ok::<_, Error>(FileRows { file, rows: Rows::LiveExcept(skipped) })

@@ -27,7 +27,7 @@ use crate::ops::change::row_changes::{RowChanges, RowId};
 use crate::ops::change::scope::Scope;
 use crate::ops::change::source_chunk::{SOURCE_ROW, SourceChunk, id_of, place_of};
 use crate::ops::change::structs::first_missing;
-use crate::ops::change::values::Binding;
+use crate::ops::change::values::{Binding, needed_of_source};
 
 pub(super) const VALID_FROM: &str = "valid_from";
 const VALID_TO: &str = "valid_to";
@@ -124,7 +124,9 @@ impl History {
         let star = Schema::new(
             [&source.star.fields[..], &version_columns.fields[source.star.fields.len()..]].concat(),
         );
-        if let Some(name) = first_missing(table, &star).filter(|_| !source.has_only_deletes) {
+        if let Some(name) = first_missing(&needed_of_source(table, &star, true), &star)
+            .filter(|_| !source.has_only_deletes)
+        {
             return Err(Error::invalid(format!(
                 "the source lacks the column '{name}', which each new version needs"
             )));
@@ -221,8 +223,16 @@ impl History {
             versions.push(self.new_versions(batch, &outcome.versions)?);
             let table = &scope.definition.schema;
             let ended = [Some(VALID_TO), table.field(IS_CURRENT).map(|_| IS_CURRENT)];
-            patch(changes, table, ended.into_iter().flatten(), batch, outcome.ended)?;
-            patch(changes, table, self.last_event.as_deref().into_iter(), batch, outcome.repeated)?;
+            patch(changes, table, ended.into_iter().flatten().collect(), batch, outcome.ended)
+                .await?;
+            patch(
+                changes,
+                table,
+                Vec::from_iter(self.last_event.as_deref()),
+                batch,
+                outcome.repeated,
+            )
+            .await?;
         }
         let Some(insert) = &self.insert else { return Ok(()) };
         let versions =
@@ -333,10 +343,10 @@ impl History {
 }
 
 /// Sets `columns` of each stored version to its event's sequence, or for [`IS_CURRENT`] to false.
-fn patch<'a>(
+async fn patch(
     changes: &mut RowChanges,
     table: &Schema,
-    columns: impl Iterator<Item = &'a str>,
+    columns: Vec<&str>,
     batch: &RecordBatch,
     mut versions: Vec<(RowId, usize)>,
 ) -> Result<()> {
@@ -347,7 +357,8 @@ fn patch<'a>(
     let (rows, events): (Vec<_>, Vec<_>) =
         versions.into_iter().map(|(row, event)| (row, event as u32)).unzip();
     let sequence = take(&batch[SEQUENCE], &UInt32Array::from(events), None)?;
-    let mut positions: Vec<_> = columns.filter_map(|name| table.position(name)).collect();
+    let mut positions: Vec<_> =
+        columns.into_iter().filter_map(|name| table.position(name)).collect();
     positions.sort_unstable();
     let fields: Vec<_> = positions.iter().map(|&position| table.fields[position].clone()).collect();
     let values = fields.iter().map(|field| {
@@ -357,5 +368,5 @@ fn patch<'a>(
         to_engine(&values, field, Strings::Convert).map_err(|rejection| rejection.error)
     });
     let values = RecordBatch::try_new(engine_schema(&fields), values.collect::<Result<_>>()?)?;
-    changes.update(&rows, &positions.into(), values)
+    changes.update(&rows, &positions.into(), values).await.map_err(|rejection| rejection.error)
 }

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::cast;
-use arrow::datatypes::{FieldRef, Schema as ArrowSchema};
+use arrow::datatypes::FieldRef;
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::Compression;
@@ -25,9 +25,10 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::SchemaDescriptor;
 
 use self::chunk::{Chunk, EncodedChunk, PAGE_ROWS};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::definition::Definition;
-use crate::format::schema::DataType;
+use crate::format::parquet_names::{Direction, renamed};
+use crate::format::schema::{DataType, Schema};
 
 enum Method {
     Numbers,
@@ -68,6 +69,11 @@ pub(crate) struct EncodedRowGroup {
     leaves: Vec<Leaf>,
 }
 
+fn parquet_schema(columns: &Schema) -> Result<SchemaDescriptor> {
+    let root = ArrowSchemaConverter::new().convert(&columns.to_arrow())?.root_schema_ptr();
+    Ok(SchemaDescriptor::new(renamed(&root, columns, Direction::ToStored)?))
+}
+
 impl RowGroupEncoder {
     pub fn new(definition: &Definition) -> Result<Self> {
         let properties = WriterProperties::builder()
@@ -76,14 +82,19 @@ impl RowGroupEncoder {
             .set_data_page_row_count_limit(PAGE_ROWS)
             .set_dictionary_page_size_limit(256 << 10);
         let properties = Arc::new(properties.build());
-        let arrow_schema = definition.data_schema.to_arrow();
-        let schema = ArrowSchemaConverter::new().convert(&arrow_schema)?;
+        let positions = definition.file_columns();
+        let stored = Schema::new(positions.iter().map(|&at| definition.schema.fields[at].clone()));
+        if stored.fields.is_empty() || stored.any_type(&|data_type| *data_type == DataType::Void) {
+            return Err(Error::unsupported(
+                "lakebed cannot write rows with a void field in a column, or only void columns",
+            ));
+        }
+        let (arrow_schema, schema) = (stored.to_arrow(), parquet_schema(&stored)?);
 
-        let stored = definition.schema.fields.iter().enumerate();
-        let stored = stored.filter(|(_, field)| definition.partition_index(&field.name).is_none());
+        let mut for_library = Schema::default();
         let (mut columns, mut leaf) = (Vec::new(), 0);
         for (root, ((position, field), arrow_field)) in
-            stored.zip(arrow_schema.fields()).enumerate()
+            positions.into_iter().zip(&stored.fields).zip(arrow_schema.fields()).enumerate()
         {
             let method = match &field.data_type {
                 DataType::String | DataType::Binary => Method::Strings,
@@ -91,6 +102,7 @@ impl RowGroupEncoder {
                 other if other.is_number() || other.is_temporal() => Method::Numbers,
                 _ => Method::Library,
             };
+            for_library.fields.extend(matches!(method, Method::Library).then(|| field.clone()));
             let first = leaf;
             while leaf < schema.num_columns() && schema.get_column_root_idx(leaf) == root {
                 leaf += 1;
@@ -103,12 +115,9 @@ impl RowGroupEncoder {
             });
         }
 
-        let for_library = columns.iter().filter(|column| matches!(column.method, Method::Library));
-        let for_library =
-            ArrowSchema::new(for_library.map(|column| column.field.clone()).collect::<Vec<_>>());
-        let root = ArrowSchemaConverter::new().convert(&for_library)?.root_schema_ptr();
+        let root = parquet_schema(&for_library)?.root_schema_ptr();
         let unused_file = SerializedFileWriter::new(std::io::sink(), root, properties.clone())?;
-        let library = ArrowRowGroupWriterFactory::try_new(&unused_file, Arc::new(for_library))?;
+        let library = ArrowRowGroupWriterFactory::try_new(&unused_file, for_library.to_arrow())?;
         Ok(Self {
             schema,
             properties,

@@ -1,0 +1,160 @@
+//! The expressions that a table stores: constraints, generated columns and defaults.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType as ArrowType, SchemaRef};
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{
+    BinaryExpr, Cast, EmptyRelation, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder,
+    Operator, TryCast, Volatility,
+};
+use datafusion::sql::sqlparser::ast::{self, AccessExpr, visit_expressions};
+
+use super::condition::{RowFunction, parse_condition};
+use super::layout::engine_schema;
+use super::{dialect, session, spark_functions};
+use crate::error::{Error, Result};
+use crate::format::schema::{ColumnPath, Schema};
+
+pub(crate) struct RowExpression {
+    /// The ascending positions of the table's columns that it reads.
+    pub inputs: Vec<usize>,
+    pub data_type: ArrowType,
+    /// Whether it reads the clock or random numbers.
+    pub volatility: Volatility,
+    layout: SchemaRef,
+    function: RowFunction,
+}
+
+fn syntax_of(sql: &str) -> Result<ast::Expr> {
+    dialect::parse(&dialect::tokenize(sql)?, |parser| Ok(parser.parse_expr()?))
+}
+
+/// The columns and fields that `sql` names, even if lakebed cannot compute it.
+pub(crate) fn paths_in(sql: &str) -> Result<Vec<ColumnPath>> {
+    let mut paths = Vec::new();
+    let _ = visit_expressions(&syntax_of(sql)?, |expr| {
+        match expr {
+            ast::Expr::Identifier(name) => paths.push(vec![name.value.clone()]),
+            ast::Expr::CompoundIdentifier(names) => {
+                paths.push(names.iter().map(|name| name.value.clone()).collect())
+            }
+            _ => {}
+        }
+        ControlFlow::<()>::Continue(())
+    });
+    Ok(paths)
+}
+
+fn differs_from_spark(what: impl std::fmt::Display) -> Error {
+    Error::unsupported(format!("lakebed cannot yet compute {what} exactly as Spark does"))
+}
+
+fn check_syntax(sql: &str) -> Result<()> {
+    let outcome = visit_expressions(&syntax_of(sql)?, |expr| match expr {
+        ast::Expr::Function(call) if !spark_functions::is_known(call) || call.over.is_some() => {
+            ControlFlow::Break(differs_from_spark(format_args!("the function {}", call.name)))
+        }
+        ast::Expr::CompoundFieldAccess { access_chain, .. }
+            if access_chain.iter().any(|step| matches!(step, AccessExpr::Subscript(_))) =>
+        {
+            ControlFlow::Break(differs_from_spark("a subscript"))
+        }
+        ast::Expr::Extract {
+            field: field @ (ast::DateTimeField::Second | ast::DateTimeField::Dow),
+            ..
+        } => ControlFlow::Break(differs_from_spark(format_args!("EXTRACT({field})"))),
+        ast::Expr::Subquery(_) | ast::Expr::InSubquery { .. } | ast::Expr::Exists { .. } => {
+            ControlFlow::Break(Error::invalid("it cannot have a subquery"))
+        }
+        _ => ControlFlow::Continue(()),
+    });
+    outcome.break_value().map_or(Ok(()), Err)
+}
+
+/// Refuses the operations whose result differs from Spark's for some types.
+fn check_types(expr: &Expr, schema: &DFSchema) -> Result<()> {
+    expr.exists(|part| {
+        let what = match part {
+            Expr::BinaryExpr(BinaryExpr { op: Operator::Divide, .. })
+                if part.get_type(schema)?.is_decimal() =>
+            {
+                "a division of decimals"
+            }
+            Expr::Cast(Cast { expr: value, field })
+            | Expr::TryCast(TryCast { expr: value, field })
+                if field.data_type().is_string() =>
+            {
+                match value.get_type(schema)? {
+                    ArrowType::Timestamp(..) => "a timestamp as a string",
+                    other if other.is_floating() || other.is_nested() => {
+                        "a float or a nested value as a string"
+                    }
+                    _ => return Ok(false),
+                }
+            }
+            _ => return Ok(false),
+        };
+        Err(differs_from_spark(what).into())
+    })?;
+    Ok(())
+}
+
+impl RowExpression {
+    pub fn compile(sql: &str, table: &Schema, state: &SessionState) -> Result<Self> {
+        check_syntax(sql)?;
+        let all = engine_schema(&table.relaxed().fields);
+        let schema = Arc::new(DFSchema::try_from(all.clone())?);
+        let rows = LogicalPlan::EmptyRelation(EmptyRelation {
+            produce_one_row: false,
+            schema: schema.clone(),
+        });
+        let plan = LogicalPlanBuilder::from(rows)
+            .project([parse_condition(sql, table, &schema, state)?])?
+            .build()?;
+        let plan = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})?;
+        let expr = plan.expressions().swap_remove(0).unalias();
+        check_types(&expr, &schema)?;
+
+        let mut volatility = Volatility::Immutable;
+        expr.exists(|part| {
+            if let Expr::ScalarFunction(call) = part {
+                volatility = volatility.max(call.func.signature().volatility);
+            }
+            Ok(false)
+        })?;
+        let mut inputs: Vec<_> = expr
+            .column_refs()
+            .into_iter()
+            .filter_map(|c| schema.maybe_index_of_column(c))
+            .collect();
+        inputs.sort_unstable();
+        let (layout, data_type) = (Arc::new(all.project(&inputs)?), expr.get_type(&schema)?);
+        let expr = session::simplifier(state, schema).simplify(expr)?;
+        let function = RowFunction::new(&expr, &DFSchema::try_from(layout.clone())?, state)?;
+        Ok(Self { inputs, data_type, volatility, layout, function })
+    }
+
+    /// The columns that it reads, of `rows` rows that have `columns` in the table's positions.
+    pub fn arguments(&self, columns: &[Option<ArrayRef>], rows: usize) -> Result<RecordBatch> {
+        let column = |(&position, field): (&usize, &arrow::datatypes::FieldRef)| {
+            cast(
+                columns[position].as_ref().expect("the caller gives every input"),
+                field.data_type(),
+            )
+        };
+        let arguments =
+            self.inputs.iter().zip(self.layout.fields()).map(column).collect::<Result<_, _>>()?;
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        Ok(RecordBatch::try_new_with_options(self.layout.clone(), arguments, &options)?)
+    }
+
+    pub fn function(&self) -> &RowFunction {
+        &self.function
+    }
+}

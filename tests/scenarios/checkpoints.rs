@@ -1,0 +1,130 @@
+//! V2 checkpoints, compaction files, and checkpoints of logs that are too large to load.
+
+use std::fs;
+
+use lakebed::ErrorKind;
+use serde_json::{Value as Json, json};
+
+use crate::support::{Scratch, assert_fails};
+
+async fn with_three_inserts(properties: &str) -> Scratch {
+    Scratch::after(&format!(
+        "CREATE TABLE $t (id LONG) TBLPROPERTIES ({properties}); INSERT INTO $t VALUES (1); INSERT INTO $t VALUES (2);
+         DELETE FROM $t WHERE id = 1; INSERT INTO $t VALUES (3)"
+    ))
+    .await
+}
+
+fn remove_commits(t: &Scratch, versions: std::ops::Range<u64>) {
+    versions.for_each(|version| fs::remove_file(t.log_file(version, "json")).unwrap());
+}
+
+fn put_lines(t: &Scratch, version: u64, suffix: &str, actions: impl IntoIterator<Item = Json>) {
+    let lines: Vec<_> = actions.into_iter().map(|action| action.to_string()).collect();
+    fs::write(t.log_file(version, suffix), lines.join("\n")).unwrap();
+}
+
+#[tokio::test]
+async fn a_v2_checkpoint_keeps_its_files_in_a_sidecar() {
+    let t = with_three_inserts("delta.checkpointPolicy = v2, delta.checkpointInterval = 2").await;
+    let sidecars = t.log_names("_sidecars");
+    assert_eq!(sidecars.len(), 2);
+
+    // Without its sidecar it is damaged, and the one before it serves.
+    let newest = t.path.join(format!("_delta_log/_sidecars/{}{}", "0".repeat(19), sidecars[1]));
+    fs::remove_file(newest).unwrap();
+    remove_commits(&t, 0..2);
+    assert_eq!(t.rows().await, ["2", "3"]);
+
+    t.reopen().checkpoint().await.unwrap();
+    remove_commits(&t, 2..4);
+    assert_eq!(
+        (t.rows().await, t.files_for("id = 3").await),
+        (vec!["2".to_owned(), "3".to_owned()], 1)
+    );
+}
+
+#[tokio::test]
+async fn a_json_checkpoint_may_hold_its_files_itself() {
+    let t = with_three_inserts("delta.checkpointPolicy = v2").await;
+    let state = [(0, "protocol"), (0, "metaData"), (1, "add"), (2, "add")]
+        .map(|(version, kind)| json!({kind: t.action(version, kind)}));
+    let name = "checkpoint.80a083e8-7026-4e79-81be-64bd76c43a11.json";
+    put_lines(
+        &t,
+        2,
+        name,
+        [json!({"checkpointMetadata": {"version": 2}})].into_iter().chain(state),
+    );
+    remove_commits(&t, 0..2);
+    assert_eq!(t.rows().await, ["2", "3"]);
+    t.reopen().checkpoint().await.unwrap();
+    remove_commits(&t, 2..4);
+    assert_eq!(t.rows().await, ["2", "3"]);
+}
+
+#[tokio::test]
+async fn a_compaction_file_stands_in_for_its_commits() {
+    let t = with_three_inserts("a = b").await;
+    let name = format!("{:020}.compacted.json", 3);
+    fs::write(t.log_file(1, &name), "{\"add\":").unwrap();
+    assert_eq!(t.rows().await, ["2", "3"]);
+
+    put_lines(
+        &t,
+        1,
+        &name,
+        [json!({"add": t.action(2, "add")}), json!({"remove": t.action(3, "remove")})],
+    );
+    assert_eq!(t.sql("SELECT * FROM $t VERSION AS OF 2 ORDER BY id").await.unwrap(), ["1", "2"]);
+    remove_commits(&t, 1..4);
+    assert_eq!(t.rows().await, ["2", "3"]);
+    assert_eq!(t.sql("SELECT * FROM $t VERSION AS OF 3").await.unwrap(), ["2"]);
+    assert_fails(
+        t.sql("SELECT * FROM $t VERSION AS OF 2").await,
+        ErrorKind::Corrupt,
+        &["1.json is missing"],
+    );
+    assert_eq!(t.reopen().checkpoint().await.unwrap(), 4);
+
+    // Its commits' actions, thrown together.
+    fs::remove_file(t.log_file(4, "checkpoint.parquet")).unwrap();
+    put_lines(
+        &t,
+        1,
+        &name,
+        [json!({"remove": {"path": "a"}}), json!({"add": {"path": "a", "size": 1}})],
+    );
+    assert_fails(t.sql("SELECT * FROM $t").await, ErrorKind::Corrupt, &["both adds and removes"]);
+}
+
+#[tokio::test]
+async fn commits_that_are_read_in_pieces_reconcile_as_whole_ones_do() {
+    let t = Scratch::after("CREATE TABLE $t (id LONG)").await;
+    // Long enough for each commit to take several pieces.
+    let path = |n: u64| format!("{n}-{}.parquet", "x".repeat(1000));
+    let add = |n: u64, size: u64| json!({"add": {"path": path(n), "size": size, "stats": r#"{"numRecords":1}"#}});
+    let remove =
+        |n: u64| json!({"remove": {"path": path(n), "deletionTimestamp": 4_102_444_800_000i64}});
+    put_lines(&t, 1, "json", (0..5000).map(|n| add(n, 1)));
+    // Files 0 to 999 go. File 4999 is added again and, illegally, removed too.
+    let second = [add(4999, 7)]
+        .into_iter()
+        .chain((5000..8000).map(|n| add(n, 1)))
+        .chain((0..1000).chain([4999]).map(remove));
+    put_lines(&t, 2, "json", second);
+    for version in [2, 3] {
+        let replayed = t.reopen().snapshot().await.unwrap().totals().await.unwrap();
+        assert_eq!(t.reopen().checkpoint().await.unwrap(), version);
+        assert_eq!(t.reopen().snapshot().await.unwrap().totals().await.unwrap(), replayed);
+        assert_eq!((replayed.files, replayed.bytes), (7000, 7006));
+        put_lines(&t, version + 1, "json", [remove(1000), add(0, 1)]);
+    }
+    let hint: Json =
+        serde_json::from_slice(&fs::read(t.path.join("_delta_log/_last_checkpoint")).unwrap())
+            .unwrap();
+    assert_eq!(
+        (&hint["numOfAddFiles"], &hint["size"], hint.get("parts")),
+        (&json!(7000), &json!(8002), None)
+    );
+}
