@@ -1,6 +1,6 @@
 """Fingerprints rows with DuckDB, to check what each contender wrote: `checks.py KIND ARGUMENT`.
 
-KIND is `delta` or `ducklake`, with a table's path, or `rows` or `value`, with a query.
+KIND is `delta`, `ducklake` or `checkpoint`, with a table's path, or `rows` or `value`, with a query.
 """
 
 import json
@@ -17,9 +17,13 @@ def main() -> None:
         return
     if kind == "ducklake":
         attach_ducklake(connection, argument)
-    rows = {"delta": f"delta_scan('{argument}')", "ducklake": "lake.t", "rows": f"({argument})"}[
-        kind
-    ]
+    checkpoint = f"'{argument}/_delta_log/*.checkpoint.parquet'"
+    rows = {
+        "delta": f"delta_scan('{argument}')",
+        "ducklake": "lake.t",
+        "checkpoint": f"(SELECT add.path, add.size FROM {checkpoint} WHERE add IS NOT NULL)",
+        "rows": f"({argument})",
+    }[kind]
     columns = ", ".join(sorted(connection.sql(f"FROM {rows}").columns))
     print(
         json.dumps(

@@ -11,7 +11,6 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-MANY_FILES = 200_000
 ROWS_PER_FILE = 100
 FILES_PER_DAY = 200
 # The one file of the many that exists. The others are only entries in the log.
@@ -55,14 +54,14 @@ def tabular_files(directory: Path, scale: float) -> None:
         duckdb.execute(f"COPY ({query}) TO '{directory}/{name}.parquet'")
 
 
-def many_files_table(table: Path) -> None:
-    """A partitioned table of many files, with a checkpoint by delta-rs."""
+def many_files_table(table: Path, files: int) -> None:
+    """A partitioned table with all its files in one commit."""
     schema = pa.schema([("id", pa.int64()), ("amount", pa.int64()), ("name", pa.string())])
     deltalake.DeltaTable.create(
         table, schema.append(pa.field("day", pa.int32())), partition_by=["day"]
     )
     with (table / "_delta_log" / f"{1:020}.json").open("w") as log:
-        for number in range(MANY_FILES):
+        for number in range(files):
             first, day = number * ROWS_PER_FILE, number // FILES_PER_DAY
             ids = range(first, first + ROWS_PER_FILE)
             path, size = f"day={day}/part-{number * 0x9E3779B97F4A7C15 % 2**64:032x}.parquet", 2000
@@ -86,7 +85,6 @@ def many_files_table(table: Path) -> None:
                 "stats": json.dumps(stats, separators=(",", ":")),
             }
             print(json.dumps({"add": add}), file=log)
-    deltalake.DeltaTable(table).create_checkpoint()
 
 
 def main() -> None:
@@ -95,7 +93,9 @@ def main() -> None:
     shutil.rmtree(unfinished, ignore_errors=True)
     unfinished.mkdir(parents=True)
     tabular_files(unfinished, float(sys.argv[2]))
-    many_files_table(unfinished / "many-files")
+    many_files_table(unfinished / "many-files", 200_000)
+    deltalake.DeltaTable(unfinished / "many-files").create_checkpoint()
+    many_files_table(unfinished / "million-files", 1_000_000)
     unfinished.rename(directory)
 
 

@@ -73,6 +73,16 @@ class DeltaRs:
     def update(self, path: str, column: str, value: str, condition: str) -> None:
         self.delta.DeltaTable(path).update({column: value}, predicate=condition)
 
+    def append(self, path: str, source: str) -> None:
+        rows = self.arrow.dataset.dataset(source).scanner().to_reader()
+        self.delta.write_deltalake(path, rows, mode="append")
+
+    def constrain(self, path: str, condition: str) -> None:
+        self.delta.DeltaTable(path).alter.add_constraint({"valid": condition})
+
+    def checkpoint(self, path: str) -> None:
+        self.delta.DeltaTable(path).create_checkpoint()
+
     def use_vectors(self, path: str) -> None:
         switch = {"delta.enableDeletionVectors": "true"}
         self.delta.DeltaTable(path).alter.set_table_properties(switch)

@@ -26,6 +26,7 @@ READERS = ["delta-rs", "Polars", "DuckDB", "Sail"]
 VECTORS = "delta.enableDeletionVectors"
 # One row in a hundred of lineitem, in every page of it.
 SCATTERED = "l_partkey % 100 = 0"
+VALID = "l_quantity > 0 AND l_receiptdate >= l_shipdate"
 
 
 @dataclass
@@ -37,6 +38,7 @@ class Workload:
     expected: Any
     writes: bool
     before_each: Callable[[str], object] = lambda _contender: None
+    checked_as: str = "delta"
     seconds: dict[str, list[float]] = field(default_factory=dict)
     peak_mb: dict[str, float] = field(default_factory=dict)
 
@@ -77,6 +79,9 @@ class Race:
         shutil.rmtree(self.tables, ignore_errors=True)
         self.tables.mkdir()
 
+    def sql(self, script: str) -> Command:
+        return [self.table, "sql", script, "--format", "json"]
+
     def load_command(self, contender: str, table: Path, source: str, *partition_by: str) -> Command:
         path = self.inputs / f"{source}.parquet"
         if contender != "lakebed":
@@ -92,7 +97,7 @@ class Race:
             measure(self.load_command(writer, table, source))
             switch = f"ALTER TABLE delta.`{table}` SET TBLPROPERTIES ({VECTORS} = true)"
             if vectors and writer == "lakebed":
-                measure([self.table, "sql", switch, "--format", "json"])
+                measure(self.sql(switch))
             elif vectors and writer == "delta-rs":
                 measure(python("peers.py", writer, "use_vectors", table))
         return table
@@ -221,7 +226,7 @@ class Race:
         ours, ducklake = self.tables / "deleted", self.tables / "deleted-ducklake"
         shutil.copytree(self.loaded("lakebed", "lineitem", vectors=True), ours)
         script = ";".join(f"DELETE FROM delta.`{ours}` WHERE {c}" for c in conditions)
-        measure([self.table, "sql", script, "--format", "json"])
+        measure(self.sql(script))
         shutil.copytree(self.loaded("DuckLake", "lineitem"), ducklake)
         measure(python("peers.py", "DuckLake", "delete", ducklake, *conditions))
         total = "sum(l_suppkey) + sum(l_linenumber) + sum(length(l_shipmode))"
@@ -230,6 +235,61 @@ class Race:
             for c in ["lakebed", "delta-rs", "DuckDB", "Sail", "DuckLake"]
         }
         query = f"SELECT {total} FROM '{self.inputs}/lineitem.parquet' WHERE l_partkey > 100"
+        return Workload(name, None, commands, check("value", query), False)
+
+    def checkpoint(self, name: str) -> Workload:
+        source = self.inputs / "million-files"
+        commands = {
+            "lakebed": [self.table, "checkpoint", self.scratch, "--format", "json"],
+            "delta-rs": python("peers.py", "delta-rs", "checkpoint", self.scratch),
+        }
+        commit = f"'{source}/_delta_log/{1:020}.json'"
+        expected = check("rows", f"SELECT add.path, add.size::BIGINT AS size FROM {commit}")
+
+        def copy(_contender: str) -> None:
+            shutil.copytree(source, self.scratch, copy_function=os.link)
+
+        return Workload(name, None, commands, expected, True, copy, "checkpoint")
+
+    def load_checked(self, name: str) -> Workload:
+        """An append to an empty table with a constraint and a generated column."""
+        source, key = self.inputs / "lineitem.parquet", "l_orderkey * 8 + l_linenumber"
+        columns = f"SELECT string_agg(column_name || ' ' || column_type) FROM (DESCRIBE '{source}')"
+        create = f"""CREATE TABLE delta.`{self.scratch}` ({check("value", columns)},
+            l_key BIGINT GENERATED ALWAYS AS ({key}), CONSTRAINT valid CHECK ({VALID}))"""
+        commands = {
+            "lakebed": [*self.load_command("lakebed", self.scratch, "lineitem"), "--mode=append"],
+            "delta-rs": python("peers.py", "delta-rs", "append", self.scratch, source),
+        }
+        expected = check("rows", f"SELECT *, {key} AS l_key FROM '{source}'")
+        return Workload(name, None, commands, expected, True, lambda _: measure(self.sql(create)))
+
+    def add_constraint(self, name: str) -> Workload:
+        commands = {
+            "lakebed": self.sql(
+                f"ALTER TABLE delta.`{self.scratch}` ADD CONSTRAINT valid CHECK ({VALID})"
+            ),
+            "delta-rs": python("peers.py", "delta-rs", "constrain", self.scratch, VALID),
+        }
+        expected = check("rows", f"FROM '{self.inputs}/lineitem.parquet'")
+
+        def copy(contender: str) -> None:
+            shutil.copytree(self.loaded(contender, "lineitem"), self.scratch)
+
+        return Workload(name, None, commands, expected, True, copy)
+
+    def scan_mapped(self, name: str) -> Workload:
+        """Everyone reads lakebed's table, after a column was renamed."""
+        table = self.tables / "mapped"
+        shutil.copytree(self.loaded("lakebed", "lineitem"), table)
+        alter = f"ALTER TABLE delta.`{table}`"
+        measure(self.sql(f"{alter} SET TBLPROPERTIES (delta.columnMapping.mode = name)"))
+        measure(self.sql(f"{alter} RENAME COLUMN l_suppkey TO supplier"))
+        commands = {
+            c: self.library_command(c, "scan", table, "sum(supplier) + sum(l_linenumber)")
+            for c in ["lakebed", "delta-rs", "DuckDB", "Sail"]
+        }
+        query = f"SELECT sum(l_suppkey) + sum(l_linenumber) FROM '{self.inputs}/lineitem.parquet'"
         return Workload(name, None, commands, check("value", query), False)
 
     def workloads(self, wanted: list[str]) -> Iterator[Workload]:
@@ -263,6 +323,10 @@ class Race:
                 name, None, ["DuckLake"], "half-changed"
             ),
             "scan-after-deletes": self.scan_after_deletes,
+            "checkpoint": self.checkpoint,
+            "load-checked": self.load_checked,
+            "add-constraint": self.add_constraint,
+            "scan-mapped": self.scan_mapped,
             "events-load": lambda name: self.load(name, None, "events"),
             "events-load-partitioned": lambda name: self.load(name, None, "events", "tenant"),
             "events-lookups": lambda name: self.lookups(name, None, "events", "id", "c9"),
@@ -287,7 +351,7 @@ class Race:
                 result, peak_mb = measure(command)
                 workload.seconds.setdefault(contender, []).append(result["seconds"])
                 workload.peak_mb[contender] = max(peak_mb, workload.peak_mb.get(contender, 0))
-                kind = "ducklake" if contender == "DuckLake" else "delta"
+                kind = "ducklake" if contender == "DuckLake" else workload.checked_as
                 answer = check(kind, self.scratch) if workload.writes else result["answer"]
                 if workload.writes:
                     # Not deleted yet: ext4 is slow to create files just after many were deleted.

@@ -92,7 +92,7 @@ pub(super) fn typed(
     let mut columns = Vec::new();
     for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
         let Field { name, data_type, nullable, .. } = schema.require(field.name())?;
-        let checked = convert(column, data_type, name, Strings::Convert).and_then(|column| {
+        let checked = convert(column, data_type, name, Strings::ConvertAndParseJson).and_then(|column| {
             if *nullable {
                 Ok(column)
             } else {

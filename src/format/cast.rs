@@ -26,8 +26,10 @@ use crate::error::{Error, Result};
 /// Whether strings convert to and from other types, as they do in text files and SQL.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Strings {
-    Keep,
+        Keep,
     Convert,
+    /// As `Convert`, and a variant is spelled as JSON. In SQL, Spark would keep that as a string.
+    ConvertAndParseJson,
 }
 
 /// Why a column could not be converted.
@@ -195,8 +197,8 @@ fn convert_variant(array: &ArrayRef, name: &str, strings: Strings) -> Converted 
         |row, error| Rejection::at(row, format!("column '{name}' is variant, but {error}"));
     match DataType::from_arrow(array.data_type())? {
         DataType::Variant if *array.data_type() == variant::arrow_type() => Ok(array.clone()),
-        DataType::String if strings == Strings::Convert => {
-            let texts = cast(array, &ArrowType::Utf8View)?;
+        DataType::String if strings == Strings::ConvertAndParseJson => {
+ let texts = cast(array, &ArrowType::Utf8View)?;
             variant::parse_json(texts.as_string_view().iter(), |row, error| {
                 Err(reject(row, error.context(format_args!("'{}' is not JSON", brief(array, row)))))
             })
@@ -269,7 +271,7 @@ fn convert_primitive(array: &ArrayRef, to: &DataType, name: &str, strings: Strin
     if *array.data_type() == target {
         return check_precision(array, to, name).map(|()| array.clone());
     }
-    if *to == DataType::String && strings == Strings::Convert && array.data_type().is_primitive() {
+    if *to == DataType::String && strings != Strings::Keep && array.data_type().is_primitive() {
         return Ok(cast(array, &target)?);
     }
     let from = DataType::from_arrow(array.data_type())
@@ -278,17 +280,17 @@ fn convert_primitive(array: &ArrayRef, to: &DataType, name: &str, strings: Strin
         (DataType::String, DataType::String) | (DataType::Binary, DataType::Binary) => {
             return Ok(cast(array, &target)?);
         }
-        (DataType::Boolean, DataType::String) if strings == Strings::Convert => {
+        (DataType::Boolean, DataType::String) if strings != Strings::Keep => {
             return Ok(cast(array, &target)?);
         }
-        (DataType::String, _) if strings == Strings::Convert => {
+        (DataType::String, _) if strings != Strings::Keep => {
             let strings = cast(array, &ArrowType::Utf8)?;
             let parsed = text::parse(strings.as_string(), to);
             let row = text::lost_rows(&strings, &parsed).next();
             (parsed, row)
         }
         // In SQL a number with a point is a decimal, and means the nearest float just as text does.
-        (DataType::Decimal { .. }, _) if strings == Strings::Convert && to.is_float() => {
+        (DataType::Decimal { .. }, _) if strings != Strings::Keep && to.is_float() => {
             return convert_primitive(&cast(array, &ArrowType::Utf8)?, to, name, strings);
         }
         _ if convertible(&from, to) => cast_and_back(array, &target)?,

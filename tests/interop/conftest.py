@@ -40,12 +40,13 @@ def read_with_delta_rs(path, where="true"):
     return pa.table(engine.execute(f"SELECT * FROM t WHERE {where}").read_all())
 
 
-def read_with_duckdb(path, where="true"):
+def read_with_duckdb(path, where="true", columns="*"):
     # The extension comes from its PyPI package, so nothing is downloaded.
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})
     package = Path(str(resources.files("duckdb_extension_delta")))
     connection.execute(f"LOAD '{next(package.rglob('*.duckdb_extension'))}'; SET TimeZone = 'UTC'")
-    return connection.execute(f"FROM delta_scan('{path}') WHERE {where}").to_arrow_table()
+    query = f"SELECT {columns} FROM delta_scan('{path}') WHERE {where}"
+    return connection.execute(query).to_arrow_table()
 
 
 def read_with_polars(path, where="true"):

@@ -75,6 +75,8 @@ async fn variant_get_follows_a_path_and_casts() {
         ("SELECT variant_get(1, '$') FROM $t", &["takes a variant"]),
         ("SELECT parse_json('{\"a\": }')", &["is not JSON"]),
         ("INSERT INTO $t VALUES (1)", &["parse_json"]),
+        ("INSERT INTO $t VALUES ('[1]')", &["parse_json"]),
+        ("UPDATE $t SET v = '[1]'", &["parse_json"]),
         ("CREATE TABLE $u (id INT, v VARIANT) PARTITIONED BY (v)", &["variant"]),
     ])
     .await;

@@ -58,14 +58,14 @@ class Statements:
         return ", ".join(self.rng.sample(choices, self.rng.randint(1, 3)))
 
     def merge(self):
+        by_source = "WHEN NOT MATCHED BY SOURCE"
         clauses = [
             f"WHEN MATCHED AND {self.condition('s')} THEN DELETE",
             f"WHEN MATCHED AND {self.condition('t')} THEN UPDATE SET {self.assignments('s')}",
             "WHEN MATCHED THEN UPDATE SET *",
             f"WHEN NOT MATCHED AND {self.condition('s')} THEN INSERT (id, k) VALUES (s.id, s.n)",
             "WHEN NOT MATCHED THEN INSERT *",
-            f"WHEN NOT MATCHED BY SOURCE AND {self.condition('t')} "
-            f"THEN UPDATE SET {self.assignments('t')}",
+            f"{by_source} AND {self.condition('t')} THEN UPDATE SET {self.assignments('t')}",
         ]
         chosen = [clauses[index] for index in sorted(self.rng.sample(range(6), 4))]
         source = f"(SELECT * FROM ({self.rows(20)}) AS v (id, n, word, point, k)) s"
