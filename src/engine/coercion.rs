@@ -10,13 +10,11 @@ use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result as DfResult;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{
-    Cast, Expr, ExprSchemable, LogicalPlan, Operator, TryCast, Union, cast, lit,
-};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, Union, cast, lit};
 use datafusion::optimizer::AnalyzerRule;
 
 use super::retype::with_types;
-use super::{bags, overflow, variant_functions};
+use super::{bags, overflow, substitutes};
 use crate::format::value::Value;
 
 /// Functions whose arguments all take one type.
@@ -110,17 +108,8 @@ fn unify(operands: Vec<&mut Expr>, fixed: Option<ArrowType>, schema: &DFSchema) 
 }
 
 fn coerce_expr(mut expr: Expr, schema: &DFSchema) -> DfResult<Transformed<Expr>> {
-    if let Expr::Cast(Cast { expr: value, field }) | Expr::TryCast(TryCast { expr: value, field }) =
-        &expr
-        && let Ok(from) = value.get_type(schema)
-        && let Some(call) = variant_functions::for_cast(
-            value,
-            &from,
-            field.data_type(),
-            matches!(expr, Expr::TryCast(_)),
-        )
-    {
-        return Ok(Transformed::yes(call));
+    if let Some(substitute) = substitutes::of(&expr, schema) {
+        return Ok(Transformed::yes(substitute));
     }
     let changed = match &mut expr {
         Expr::BinaryExpr(binary) if is_comparison(binary.op) => {
@@ -166,24 +155,16 @@ fn coerce_expr(mut expr: Expr, schema: &DFSchema) -> DfResult<Transformed<Expr>>
         Expr::ScalarFunction(call) if UNIFORM_FUNCTIONS.contains(&call.name()) => {
             unify(call.args.iter_mut().collect(), None, schema)
         }
-        // In Spark a whole number stands for seconds.
-        Expr::Cast(Cast { expr: value, field }) | Expr::TryCast(TryCast { expr: value, field }) => {
-            let is_timestamp =
-                |data_type: &ArrowType| matches!(data_type, ArrowType::Timestamp(..));
-            let (from, to) = (value.get_type(schema).unwrap_or(ArrowType::Null), field.data_type());
-            let as_seconds =
-                (from.is_integer() && is_timestamp(to)) || (is_timestamp(&from) && to.is_integer());
-            if as_seconds {
-                **value = cast(
-                    std::mem::take(&mut **value),
-                    ArrowType::Timestamp(TimeUnit::Second, Some("UTC".into())),
-                );
-            }
-            as_seconds
+        Expr::BinaryExpr(binary) if binary.op.is_numerical_operators() => {
+            let is_single =
+                |operand: &Expr| operand.get_type(schema).ok() == Some(ArrowType::Float32);
+            (is_single(&binary.left) || is_single(&binary.right))
+                && unify(vec![&mut binary.left, &mut binary.right], None, schema)
         }
         _ => false,
     };
-    Ok(if changed { Transformed::yes(expr) } else { overflow::checked(expr, schema) })
+    let checked = overflow::checked(expr, schema);
+    Ok(Transformed::new_transformed(checked.data, changed || checked.transformed))
 }
 
 fn is_comparison(op: Operator) -> bool {

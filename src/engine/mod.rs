@@ -15,6 +15,7 @@ mod footer;
 pub(crate) mod fragment;
 pub(crate) mod int96;
 mod julian;
+mod kernels;
 pub(crate) mod key_filter;
 pub(crate) mod layout;
 mod literals;
@@ -35,7 +36,9 @@ pub(crate) mod sort;
 mod spark_functions;
 mod statistics;
 mod streamed;
+mod substitutes;
 pub(crate) mod text_order;
+mod variant_cast;
 mod variant_functions;
 
 use datafusion::error::DataFusionError;

@@ -58,10 +58,18 @@ impl Spellings {
         tokens: &[TokenWithSpan],
         is_path: impl Fn(&TokenWithSpan) -> bool,
     ) -> Vec<TokenWithSpan> {
-        let mut respelled = tokens.to_vec();
+        let (mut respelled, mut in_variant) = (tokens.to_vec(), false);
         for (index, token) in respelled.iter_mut().enumerate().filter(|(_, token)| !is_path(token))
         {
-            let Token::Word(word) = &mut token.token else { continue };
+            let previous = index.checked_sub(1).map(|previous| &tokens[previous].token);
+            // The keys in `v:a.b[0].c` are data, and their case counts.
+            in_variant = match (previous, &token.token) {
+                (Some(Token::Colon), _) => true,
+                (Some(Token::Period | Token::LBracket), _)
+                | (_, Token::Period | Token::LBracket | Token::RBracket) => in_variant,
+                _ => false,
+            };
+            let (Token::Word(word), false) = (&mut token.token, in_variant) else { continue };
             let field = match &tokens[..index] {
                 [
                     ..,

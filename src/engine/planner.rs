@@ -24,7 +24,7 @@ use super::references::{self, PATH_PREFIX, Reference, Wanted};
 use super::row_ids::{self, METADATA};
 use super::session::{self, CATALOG, DEFAULT_SCHEMA};
 use super::{dialect, literals, spark_functions};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::schema::Schema;
 use crate::log::AsOf;
 use crate::log::snapshot::Snapshot;
@@ -82,6 +82,14 @@ impl Planner {
         let (mut resolved, mentions) = (Vec::new(), metadata_mentions(&tokens));
         for reference in &references {
             resolved.push(self.resolve(reference, !mentions.is_empty()).await?);
+        }
+        let has_metadata = |relation: &Relation| relation.columns.field(METADATA).is_some();
+        if mentions.contains(&Mention::RowId)
+            && !resolved.iter().chain(local.iter().map(|(_, relation)| relation)).any(has_metadata)
+        {
+            return Err(Error::invalid(
+                "_metadata.row_id is only in queries of tables with the property delta.enableRowTracking",
+            ));
         }
         if !references.is_empty()
             && references.iter().all(|r| matches!(r.wanted, Wanted::Changes(_)))
@@ -161,6 +169,7 @@ impl Planner {
 #[derive(PartialEq)]
 enum Mention {
     Whole,
+    RowId,
     Field,
 }
 
@@ -168,6 +177,11 @@ enum Mention {
 fn metadata_mentions(tokens: &[TokenWithSpan]) -> Vec<Mention> {
     let is_it = |at: &usize| matches!(&tokens[*at].token, Token::Word(word) if word.value.eq_ignore_ascii_case(METADATA));
     let kind = |at: usize| match tokens.get(at + 1).map(|next| &next.token) {
+        Some(Token::Period)
+            if tokens.get(at + 2).is_some_and(|next| next.to_string() == "row_id") =>
+        {
+            Mention::RowId
+        }
         Some(Token::Period) => Mention::Field,
         _ => Mention::Whole,
     };

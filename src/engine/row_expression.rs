@@ -55,59 +55,121 @@ fn differs_from_spark(what: impl std::fmt::Display) -> Error {
     Error::unsupported(format!("lakebed cannot yet compute {what} exactly as Spark does"))
 }
 
-fn check_syntax(sql: &str) -> Result<()> {
-    let outcome = visit_expressions(&syntax_of(sql)?, |expr| match expr {
-        ast::Expr::Function(call) if !spark_functions::is_known(call) || call.over.is_some() => {
-            ControlFlow::Break(differs_from_spark(format_args!("the function {}", call.name)))
+/// Whether Spark has this piece of syntax, with the same meaning.
+fn is_shared(expr: &ast::Expr) -> bool {
+    use ast::Expr::*;
+    use ast::{BinaryOperator as Op, DateTimeField as Part, UnaryOperator as Sign};
+    match expr {
+        Function(call) => spark_functions::is_known(call) && call.over.is_none(),
+        CompoundFieldAccess { access_chain, .. } => {
+            access_chain.iter().all(|step| matches!(step, AccessExpr::Dot(_)))
         }
-        ast::Expr::CompoundFieldAccess { access_chain, .. }
-            if access_chain.iter().any(|step| matches!(step, AccessExpr::Subscript(_))) =>
-        {
-            ControlFlow::Break(differs_from_spark("a subscript"))
-        }
-        ast::Expr::Extract {
-            field: field @ (ast::DateTimeField::Second | ast::DateTimeField::Dow),
-            ..
-        } => ControlFlow::Break(differs_from_spark(format_args!("EXTRACT({field})"))),
-        ast::Expr::Subquery(_) | ast::Expr::InSubquery { .. } | ast::Expr::Exists { .. } => {
-            ControlFlow::Break(Error::invalid("it cannot have a subquery"))
-        }
-        _ => ControlFlow::Continue(()),
+        Extract { field, .. } => matches!(
+            field,
+            Part::Year
+                | Part::Quarter
+                | Part::Month
+                | Part::Week(None)
+                | Part::Day
+                | Part::Doy
+                | Part::Hour
+                | Part::Minute
+        ),
+        BinaryOp { op, .. } => matches!(
+            op,
+            Op::Plus
+                | Op::Minus
+                | Op::Multiply
+                | Op::Divide
+                | Op::Modulo
+                | Op::StringConcat
+                | Op::Gt
+                | Op::Lt
+                | Op::GtEq
+                | Op::LtEq
+                | Op::Spaceship
+                | Op::Eq
+                | Op::NotEq
+                | Op::And
+                | Op::Or
+                | Op::BitwiseAnd
+                | Op::BitwiseOr
+        ),
+        UnaryOp { op, .. } => matches!(op, Sign::Plus | Sign::Minus | Sign::Not),
+        RLike { pattern, .. } => matches!(**pattern, Value(_)),
+        Identifier(_)
+        | CompoundIdentifier(_)
+        | Value(_)
+        | TypedString(_)
+        | Interval(_)
+        | Nested(_) => true,
+        IsNull(_) | IsNotNull(_) | IsTrue(_) | IsNotTrue(_) | IsFalse(_) | IsNotFalse(_) => true,
+        IsDistinctFrom(..)
+        | IsNotDistinctFrom(..)
+        | Between { .. }
+        | InList { .. }
+        | Case { .. } => true,
+        Like { .. } | ILike { .. } | Cast { .. } | Ceil { .. } | Floor { .. } | Trim { .. } => true,
+        Substring { .. } | Position { .. } => true,
+        _ => false,
+    }
+}
+
+fn check_syntax(sql: &str, state: &SessionState) -> Result<()> {
+    let is_aggregate = |name: &ast::ObjectName| {
+        state.aggregate_functions().contains_key(&name.to_string().to_lowercase())
+    };
+    let outcome = visit_expressions(&syntax_of(sql)?, |expr| {
+        ControlFlow::Break(match expr {
+            _ if is_shared(expr) => return ControlFlow::Continue(()),
+            ast::Expr::Subquery(_) | ast::Expr::InSubquery { .. } | ast::Expr::Exists { .. } => {
+                Error::invalid("it cannot have a subquery")
+            }
+            ast::Expr::Function(call) if is_aggregate(&call.name) => {
+                Error::invalid("it is about one row, so it cannot have an aggregate")
+            }
+            ast::Expr::Function(call) => {
+                differs_from_spark(format_args!("the function {}", call.name))
+            }
+            ast::Expr::CompoundFieldAccess { .. } => differs_from_spark("a subscript"),
+            other => differs_from_spark(other),
+        })
     });
     outcome.break_value().map_or(Ok(()), Err)
+}
+
+/// Refuses to write values of the type `from` as `to`, if that is a string that Spark spells otherwise.
+pub(crate) fn check_spelling(from: &ArrowType, to: &ArrowType) -> Result<()> {
+    let is_time = matches!(from, ArrowType::Timestamp(..));
+    match to.is_string() && (is_time || from.is_floating() || from.is_nested()) {
+        true => Err(differs_from_spark("a timestamp, a float or a nested value as a string")),
+        false => Ok(()),
+    }
 }
 
 /// Refuses the operations whose result differs from Spark's for some types.
 fn check_types(expr: &Expr, schema: &DFSchema) -> Result<()> {
     expr.exists(|part| {
-        let what = match part {
+        match part {
             Expr::BinaryExpr(BinaryExpr { op: Operator::Divide, .. })
                 if part.get_type(schema)?.is_decimal() =>
             {
-                "a division of decimals"
+                Err(differs_from_spark("a division of decimals"))?
             }
             Expr::Cast(Cast { expr: value, field })
-            | Expr::TryCast(TryCast { expr: value, field })
-                if field.data_type().is_string() =>
-            {
-                match value.get_type(schema)? {
-                    ArrowType::Timestamp(..) => "a timestamp as a string",
-                    other if other.is_floating() || other.is_nested() => {
-                        "a float or a nested value as a string"
-                    }
-                    _ => return Ok(false),
-                }
+            | Expr::TryCast(TryCast { expr: value, field }) => {
+                check_spelling(&value.get_type(schema)?, field.data_type())?
             }
-            _ => return Ok(false),
-        };
-        Err(differs_from_spark(what).into())
+            _ => {}
+        }
+        Ok(false)
     })?;
     Ok(())
 }
 
 impl RowExpression {
     pub fn compile(sql: &str, table: &Schema, state: &SessionState) -> Result<Self> {
-        check_syntax(sql)?;
+        check_syntax(sql, state)?;
         let all = engine_schema(&table.relaxed().fields);
         let schema = Arc::new(DFSchema::try_from(all.clone())?);
         let rows = LogicalPlan::EmptyRelation(EmptyRelation {

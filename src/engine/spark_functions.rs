@@ -8,10 +8,10 @@ use datafusion::error::Result as DfResult;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult};
 use datafusion::logical_expr::{Expr as EngineExpr, ScalarUDF};
 use datafusion::sql::sqlparser::ast::{
-    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Value, VisitMut,
-    visit_expressions_mut,
+    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, JsonPath, JsonPathElem, Value,
+    VisitMut, visit_expressions_mut,
 };
-use datafusion_spark::function::{array, conditional, datetime, hash, math, string};
+use datafusion_spark::function::{array, collection, conditional, datetime, hash, math, string};
 
 use super::{dialect, variant_functions};
 use crate::error::{Error, Result};
@@ -21,8 +21,6 @@ const SHARED: &[&str] = &[
     "abs",
     "btrim",
     "cbrt",
-    "char_length",
-    "character_length",
     "coalesce",
     "contains",
     "cos",
@@ -33,7 +31,7 @@ const SHARED: &[&str] = &[
     "ifnull",
     "instr",
     "least",
-    "length",
+    "left",
     "lower",
     "lpad",
     "md5",
@@ -51,6 +49,7 @@ const SHARED: &[&str] = &[
     "repeat",
     "replace",
     "reverse",
+    "right",
     "rpad",
     "sin",
     "sqrt",
@@ -62,8 +61,11 @@ const SHARED: &[&str] = &[
 
 /// Each name, with what it stands for. `$1` is the first argument.
 const SHORTHANDS: &[(&str, usize, &str)] = &[
+    ("add_months", 2, "add_months(CAST($1 AS DATE), CAST($2 AS INT))"),
     ("date", 1, "CAST($1 AS DATE)"),
+    ("date_add", 2, "date_add(CAST($1 AS DATE), CAST($2 AS INT))"),
     ("date_format", 2, "to_char(CAST($1 AS TIMESTAMP), $2)"),
+    ("date_sub", 2, "date_sub(CAST($1 AS DATE), CAST($2 AS INT))"),
     ("date_trunc", 2, "date_trunc($1, CAST($2 AS TIMESTAMP))"),
     ("day", 1, "date_part('day', CAST($1 AS DATE))"),
     ("dayofmonth", 1, "date_part('day', CAST($1 AS DATE))"),
@@ -80,6 +82,7 @@ const SHORTHANDS: &[(&str, usize, &str)] = &[
     ("quarter", 1, "date_part('quarter', CAST($1 AS DATE))"),
     ("rand", 0, "random()"),
     ("rtrim", 1, "rtrim($1)"),
+    ("size", 1, "CASE WHEN $1 IS NOT NULL THEN size($1) END"),
     ("startswith", 2, "starts_with($1, $2)"),
     ("to_date", 1, "CAST($1 AS DATE)"),
     ("ucase", 1, "upper($1)"),
@@ -118,7 +121,9 @@ const PATTERNS: &[(&str, &str)] = &[
 /// They take the place of any that DataFusion has of the same name.
 pub(super) fn functions() -> Vec<Arc<ScalarUDF>> {
     let library = [
+        array::array(),
         array::spark_array_contains(),
+        collection::size(),
         conditional::r#if(),
         datetime::add_months(),
         datetime::date_add(),
@@ -137,6 +142,7 @@ pub(super) fn functions() -> Vec<Arc<ScalarUDF>> {
         math::round(),
         string::concat(),
         string::concat_ws(),
+        string::length(),
         string::substring(),
     ];
     library.into_iter().chain(variant_functions::all()).collect()
@@ -191,18 +197,22 @@ pub(super) fn expand(node: &mut impl VisitMut) -> Result<()> {
 }
 
 fn expansion(expr: &Expr) -> Result<Option<Expr>> {
-    let chrono_pattern;
+    let constant;
     let (template, arguments) = match expr {
         Expr::RLike { negated: false, expr, pattern, .. } => {
             ("regexp_like($1, $2)", vec![&**expr, &**pattern])
         }
         Expr::RLike { expr, pattern, .. } => ("NOT regexp_like($1, $2)", vec![&**expr, &**pattern]),
+        Expr::JsonAccess { value, path } => {
+            constant = Expr::value(Value::SingleQuotedString(variant_path(path)));
+            ("variant_get($1, $2)", vec![&**value, &constant])
+        }
         Expr::Function(call) if call.over.is_none() => {
             let (name, mut arguments) = name_and_arguments(call);
             let Some(template) = shorthand(&name, arguments.len()) else { return Ok(None) };
             if name == "date_format" {
-                chrono_pattern = Expr::value(Value::SingleQuotedString(translated(arguments[1])?));
-                arguments[1] = &chrono_pattern;
+                constant = Expr::value(Value::SingleQuotedString(translated(arguments[1])?));
+                arguments[1] = &constant;
             }
             (template, arguments)
         }
@@ -219,6 +229,15 @@ fn expansion(expr: &Expr) -> Result<Option<Expr>> {
         ControlFlow::<()>::Continue(())
     });
     Ok(Some(expanded))
+}
+
+/// What follows the colon in `v:a.b[0]`, as `variant_get` takes it.
+fn variant_path(path: &JsonPath) -> String {
+    let step = |step: &JsonPathElem| match step {
+        JsonPathElem::Dot { key, .. } => format!("['{key}']"),
+        JsonPathElem::Bracket { key } | JsonPathElem::ColonBracket { key } => format!("[{key}]"),
+    };
+    ["$".to_owned()].into_iter().chain(path.path.iter().map(step)).collect()
 }
 
 fn translated(pattern: &Expr) -> Result<String> {

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StringViewArray};
-use arrow::compute::kernels::zip::zip;
-use arrow::compute::{cast, is_not_null, nullif};
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::compute::cast;
 use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, FieldRef};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result as DfResult;
@@ -12,15 +11,16 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
     Volatility, lit,
 };
-use parquet_variant::{Variant, VariantPath, VariantPathElement};
+use parquet_variant::{VariantPath, VariantPathElement};
 use parquet_variant_compute::{GetOptions, cast_to_variant, variant_get};
 use parquet_variant_json::VariantToJson;
 
 use super::dialect::{self, delta_type};
+use super::variant_cast::{cast_variants, json_nulls, texts_of};
 use crate::error::{Error, Result};
-use crate::format::cast::{Strings, brief, convert};
+use crate::format::cast::brief;
 use crate::format::schema::DataType;
-use crate::format::variant::{self, assemble, value_at};
+use crate::format::variant::{self, assemble};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Kind {
@@ -145,59 +145,10 @@ impl Function {
                 })?;
                 let found =
                     assemble(&variant_get(&input, GetOptions::new_with_path(parse_path(path)?))?)?;
-                self.as_type(found, call.return_field.data_type())?
+                cast_variants(found, call.return_field.data_type(), self.is_lenient())?
             }
         })
     }
-
-    fn as_type(&self, values: ArrayRef, to: &ArrowType) -> Result<ArrayRef> {
-        if variant::is_marked(to) {
-            return Ok(values);
-        }
-        let values = nullif(&values, &json_nulls(&values))?;
-        let texts = || {
-            texts_of(&values, |value| {
-                let json = value
-                    .as_string()
-                    .map_or_else(|| value.to_json_string(), |text| Ok(text.to_owned()))?;
-                let is_quoted = value.as_string().is_none() && json.starts_with('"');
-                Ok(if is_quoted { json.trim_matches('"').to_owned() } else { json })
-            })
-        };
-        if to.is_string() {
-            return Ok(Arc::new(texts()?));
-        }
-        let field = Arc::new(ArrowField::new("", to.clone(), true));
-        let mut typed = variant_get(&values, GetOptions::new().with_as_type(Some(field)))?;
-        let target = DataType::from_arrow(to)?;
-        if typed.null_count() > values.null_count() && !to.is_nested() {
-            // Such as a number or a date that JSON had as a string.
-            typed = zip(&is_not_null(&typed)?, &typed, &cast(&texts()?, to)?)?;
-        }
-        match (0..values.len()).find(|&row| values.is_valid(row) && typed.is_null(row)) {
-            Some(row) if !self.is_lenient() => Err(Error::invalid(format!(
-                "the variant '{}' is not a valid {target}; try_variant_get gives NULL for such values",
-                brief(&texts()?, row)
-            ))),
-            _ => convert(&typed, &target, self.name, Strings::Keep)
-                .map_err(|rejection| rejection.error),
-        }
-    }
-}
-
-/// The rows that hold JSON's null, as opposed to no value.
-fn json_nulls(values: &ArrayRef) -> BooleanArray {
-    let encoded = values.as_struct().column(1).as_binary::<i32>();
-    (0..values.len())
-        .map(|row| Some(values.is_valid(row) && encoded.value(row).first() == Some(&0)))
-        .collect()
-}
-
-fn texts_of(
-    values: &ArrayRef,
-    text: impl Fn(Variant) -> Result<String>,
-) -> Result<StringViewArray> {
-    (0..values.len()).map(|row| value_at(values.as_struct(), row)?.map(&text).transpose()).collect()
 }
 
 /// Parses `$.a['b c'][0]`.

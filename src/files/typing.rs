@@ -92,13 +92,14 @@ pub(super) fn typed(
     let mut columns = Vec::new();
     for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
         let Field { name, data_type, nullable, .. } = schema.require(field.name())?;
-        let checked = convert(column, data_type, name, Strings::ConvertAndParseJson).and_then(|column| {
-            if *nullable {
-                Ok(column)
-            } else {
-                check_not_null(&column, None, name).map(|()| column)
-            }
-        });
+        let checked =
+            convert(column, data_type, name, Strings::ConvertAndParseJson).and_then(|column| {
+                if *nullable {
+                    Ok(column)
+                } else {
+                    check_not_null(&column, None, name).map(|()| column)
+                }
+            });
         columns.push((
             name,
             checked.map_err(|rejection: Rejection| rejection.located(&place))?,

@@ -26,7 +26,7 @@ use crate::error::{Error, Result};
 /// Whether strings convert to and from other types, as they do in text files and SQL.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Strings {
-        Keep,
+    Keep,
     Convert,
     /// As `Convert`, and a variant is spelled as JSON. In SQL, Spark would keep that as a string.
     ConvertAndParseJson,
@@ -198,7 +198,7 @@ fn convert_variant(array: &ArrayRef, name: &str, strings: Strings) -> Converted 
     match DataType::from_arrow(array.data_type())? {
         DataType::Variant if *array.data_type() == variant::arrow_type() => Ok(array.clone()),
         DataType::String if strings == Strings::ConvertAndParseJson => {
- let texts = cast(array, &ArrowType::Utf8View)?;
+            let texts = cast(array, &ArrowType::Utf8View)?;
             variant::parse_json(texts.as_string_view().iter(), |row, error| {
                 Err(reject(row, error.context(format_args!("'{}' is not JSON", brief(array, row)))))
             })

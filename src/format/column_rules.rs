@@ -88,8 +88,14 @@ impl Field {
         Some(json["expression"]["expression"].as_str().unwrap_or(text).to_owned())
     }
 
+    /// As a `VARCHAR`, even if it was declared a `CHAR`, which Spark would pad.
+    #[cfg(feature = "engine")]
+    pub(crate) fn limited_to(self, chars: u64) -> Self {
+        self.with_setting(TEXT_TYPE, format!("varchar({chars})"))
+    }
+
     /// The `n` of `VARCHAR(n)` or `CHAR(n)`.
-    pub(crate) fn max_chars(&self) -> Option<usize> {
+    pub(crate) fn max_chars(&self) -> Option<u64> {
         let declared = self.text_setting(TEXT_TYPE)?.trim_start_matches("var");
         declared.strip_prefix("char(")?.strip_suffix(')')?.parse().ok()
     }
@@ -99,6 +105,17 @@ impl Field {
         [GENERATION_EXPRESSION, DEFAULT, IDENTITY_START]
             .iter()
             .any(|key| self.metadata.contains_key(*key))
+    }
+
+    /// Refuses a new column whose rule the rows that are there, with NULL in it, would not meet.
+    pub(crate) fn check_addable(&self) -> Result<()> {
+        match self.fills_itself() || self.invariant().is_some() {
+            true => Err(Error::invalid(format!(
+                "the new column '{}' is NULL in the rows that are there, so it cannot be generated or have a default; add it first, then use SET DEFAULT",
+                self.name
+            ))),
+            false => Ok(()),
+        }
     }
 
     pub(crate) fn has_rule(&self) -> bool {

@@ -2,12 +2,13 @@
 
 use super::action::{Metadata, Protocol};
 use super::column_rules::CONSTRAINT_PREFIX;
-use super::evolution::NewColumns;
+use super::evolution::{self, NewColumns};
 use super::features::{
     CLUSTERING, COLUMN_MAPPING, Change, MATERIALIZE_PARTITION_COLUMNS, ROW_TRACKING, Settings,
 };
 use super::mapping::{self, Mapping};
 use super::properties::Properties;
+use super::schema::fold_case;
 use super::schema::{DataType, Field, Leaf, Schema, overlap};
 use super::{clustering, row_tracking, widening};
 use crate::error::{Error, ErrorKind, Result};
@@ -165,14 +166,47 @@ impl Definition {
         self.constraints().next().is_some() || self.schema.all_fields().iter().any(|f| f.has_rule())
     }
 
-    /// What schema evolution does in this table.
-    pub fn evolution(&self) -> NewColumns {
-        if self.properties.widens_types { NewColumns::AddAndWiden } else { NewColumns::Add }
+    /// The schema after it has evolved to take in `incoming`.
+    pub fn evolved(&self, incoming: &Schema) -> Result<Schema> {
+        let mut schema = evolution::accept(&self.schema, incoming, NewColumns::Add)?;
+        if self.properties.widens_types {
+            let widened = evolution::accept(&self.schema, incoming, NewColumns::AddAndWiden)?;
+            for (field, wide) in schema.fields.iter_mut().zip(widened.fields) {
+                if !self.has_part_in_rule(field) {
+                    *field = wide;
+                }
+            }
+        }
+        Ok(schema)
+    }
+
+    /// Whether a stored expression gives or may read a column. In another type, it would give other values.
+    fn has_part_in_rule(&self, column: &Field) -> bool {
+        let name = fold_case(&column.name).replace('`', "``");
+        let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
+        let mentions = |sql: &str| {
+            let sql = fold_case(sql);
+            sql.match_indices(&name).any(|(at, _)| {
+                !sql[..at].ends_with(is_in_word) && !sql[at + name.len()..].starts_with(is_in_word)
+            })
+        };
+        let is_read_by = |field: &&Field| {
+            field.generation_expression().is_some_and(mentions)
+                || field.invariant().is_some_and(|sql| mentions(&sql))
+        };
+        column.generation_expression().is_some()
+            || self.constraints().any(|(_, sql)| mentions(sql))
+            || self.schema.all_fields().iter().any(is_read_by)
+    }
+
+    /// Whether new data files hold the partition columns too.
+    pub fn stores_partitions(&self) -> bool {
+        self.protocol.supports(MATERIALIZE_PARTITION_COLUMNS)
     }
 
     /// The positions of the columns that new data files hold.
     pub fn file_columns(&self) -> Vec<usize> {
-        let holds_partitions = self.protocol.supports(MATERIALIZE_PARTITION_COLUMNS);
+        let holds_partitions = self.stores_partitions();
         let is_stored = |&at: &usize| {
             let Field { name, data_type, .. } = &self.schema.fields[at];
             *data_type != DataType::Void

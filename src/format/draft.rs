@@ -9,7 +9,7 @@ use super::features::{self, CHANGE_DATA_FEED, CLUSTERING, Settings, Writes};
 use super::mapping::{self, Mapping};
 use super::properties::{self, STATS_COLUMNS};
 use super::protocol::{LISTING_READER_VERSION, LISTING_WRITER_VERSION, Wishes};
-use super::schema::{ColumnPath, DataType, Schema, fold_case};
+use super::schema::{ColumnPath, DataType, Field, Schema, fold_case};
 use super::{change_data, clustering, row_tracking, widening};
 #[cfg(feature = "engine")]
 use super::{
@@ -30,6 +30,8 @@ pub(crate) struct Draft {
     wishes: Wishes,
     /// The columns and fields that had no type already.
     void_columns: Vec<String>,
+    /// The types that the columns had to begin with.
+    types: Vec<DataType>,
 }
 
 impl Draft {
@@ -48,6 +50,7 @@ impl Draft {
             protocol: None,
             wishes: Wishes::default(),
             void_columns: Vec::new(),
+            types: Vec::new(),
         }
     }
 
@@ -70,6 +73,7 @@ impl Draft {
             protocol: Some(table.protocol.clone()),
             wishes: Wishes::default(),
             void_columns: voids.map(|leaf| leaf.path.join(".")).collect(),
+            types: table.schema.fields.iter().map(|field| field.data_type.clone()).collect(),
         }
     }
 
@@ -195,7 +199,13 @@ impl Draft {
             protocol,
             mut wishes,
             void_columns,
+            types,
         } = self;
+        let is_reshaped = |f: &&mut Field| f.data_type.is_nested() && !types.contains(&f.data_type);
+        for field in schema.fields.iter_mut().filter(is_reshaped) {
+            // It spells out the whole of the old type, and Spark would go by it.
+            field.metadata.shift_remove(column_rules::TEXT_TYPE);
+        }
         schema.check_storable(&void_columns)?;
         metadata.partition_columns =
             schema.require_all(&partition_columns).map_err(|e| e.context("cannot partition"))?;
@@ -225,7 +235,9 @@ impl Draft {
         }
         wishes.features.extend(clustering.as_ref().map(|_| CLUSTERING));
         let clustering = clustering.map(|paths| clustering::resolve(&paths, &schema));
-        let clustering = clustering.transpose().map_err(|error| error.context("cannot cluster"))?;
+        let clustering = clustering
+            .transpose()
+            .map_err(|error| error.context("cannot cluster (CLUSTER BY sets the columns)"))?;
 
         metadata.schema_string = schema.to_json();
         let settings = Settings { schema: &schema, properties: &metadata.configuration };

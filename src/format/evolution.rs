@@ -63,7 +63,10 @@ fn accept_fields(
                 stored.retype(accepted);
             }
             // The rows already in the table read as NULL here.
-            None if new != NewColumns::Refuse => result.fields.push(field.relaxed()),
+            None if new != NewColumns::Refuse => {
+                field.check_addable()?;
+                result.fields.push(field.relaxed())
+            }
             None => return Err(unknown_column(&name, table)),
         }
     }

@@ -2,6 +2,7 @@
 
 pub(crate) mod action;
 pub(crate) mod arrow_types;
+pub(crate) mod calendar;
 pub(crate) mod cast;
 pub(crate) mod change_data;
 pub(crate) mod clustering;

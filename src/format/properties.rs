@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::mapping::{self, Mapping};
 use super::property_values::{
-    DAY_MS, parse_bool, parse_column_list, parse_interval_ms, parse_size,
+    DAY_MS, parse_bool, parse_column_list, parse_count, parse_interval_ms, parse_size,
 };
 use super::schema::ColumnPath;
 use super::{change_data, row_tracking, widening};
@@ -76,6 +76,8 @@ const fn switch(key: &'static str) -> Known {
 
 static KNOWN: &[Known] = &[
     switch("delta.appendOnly"),
+    // Every write packs each partition's rows into as few files as their target size allows.
+    switch("delta.autoOptimize.optimizeWrite"),
     Known {
         key: "delta.checkpointPolicy",
         expects: "classic or v2",
@@ -84,7 +86,7 @@ static KNOWN: &[Known] = &[
     Known {
         key: "delta.checkpointInterval",
         expects: "a positive number",
-        apply: |p, v| v.parse().ok().filter(|n| *n > 0).map(|n| p.checkpoint_interval = n),
+        apply: |p, v| parse_count(v).filter(|n| *n > 0).map(|n| p.checkpoint_interval = n as u64),
     },
     Known {
         key: "delta.checkpoint.writeStatsAsJson",
@@ -105,7 +107,7 @@ static KNOWN: &[Known] = &[
         key: "delta.dataSkippingNumIndexedCols",
         expects: "a number of columns, or -1 for all",
         apply: |p, v| {
-            let count = if v == "-1" { Some(usize::MAX) } else { v.parse().ok() };
+            let count = if v == "-1" { Some(usize::MAX) } else { parse_count(v) };
             count.map(|count| p.indexed_columns = count)
         },
     },
@@ -137,8 +139,9 @@ static KNOWN: &[Known] = &[
     switch("delta.enableVariantShredding"),
     Known {
         key: "delta.isolationLevel",
-        expects: "Serializable",
-        apply: |_, v| v.eq_ignore_ascii_case("serializable").then_some(()),
+        expects: "Serializable or WriteSerializable",
+        // Being serializable, lakebed's commits meet both. Spark knows no other spelling.
+        apply: |_, v| ["Serializable", "WriteSerializable"].contains(&v).then_some(()),
     },
     Known {
         key: LOG_RETENTION,

@@ -83,3 +83,8 @@ pub(super) fn column_list(paths: &[ColumnPath]) -> String {
     };
     paths.iter().map(spelled).collect::<Vec<_>>().join(",")
 }
+
+/// Spark reads these as 32-bit integers.
+pub(super) fn parse_count(text: &str) -> Option<usize> {
+    text.parse::<i32>().ok()?.try_into().ok()
+}

@@ -105,7 +105,7 @@ impl Protocol {
         }
         if change == Change::RemoveRows && self.uses(APPEND_ONLY, settings) {
             return Err(Error::invalid(
-                "it is append-only (delta.appendOnly), so rows cannot be replaced or removed",
+                "it is append-only, so rows cannot be replaced or removed; to allow that, set the property delta.appendOnly to false",
             ));
         }
         Ok(())

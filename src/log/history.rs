@@ -115,7 +115,9 @@ impl CommitTimes {
 
     /// The first version committed at or after `time`. It is an error if that may be gone.
     pub fn first_since(&self, time: DateTime<Utc>) -> Result<Option<Version>> {
-        match self.0.iter().position(|(_, committed)| *committed >= time) {
+        // From the end, as the files of a copied table are younger than its later in-commit times.
+        let earlier = self.0.iter().rposition(|(_, committed)| *committed < time);
+        match Some(earlier.map_or(0, |index| index + 1)).filter(|index| *index < self.0.len()) {
             Some(0) if self.0[0].0 > 0 && self.0[0].1 > time => Err(cleaned_up(self.0[0].0 - 1)),
             found => Ok(found.map(|index| self.0[index].0)),
         }

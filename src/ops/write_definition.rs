@@ -29,9 +29,10 @@ pub(super) fn define(
         }
         Some(stored) => {
             check_layout(settings, stored)?;
-            let new_columns =
-                if settings.merge_schema { stored.evolution() } else { NewColumns::Refuse };
-            let schema = evolution::accept(&stored.schema, incoming, new_columns)?;
+            let schema = match settings.merge_schema {
+                true => stored.evolved(incoming)?,
+                false => evolution::accept(&stored.schema, incoming, NewColumns::Refuse)?,
+            };
             if schema == stored.schema
                 && settings.properties.is_empty()
                 && settings.description.is_none()

@@ -59,16 +59,15 @@ impl Prepared {
             one.mapping == Mapping::None && !one.has_rules() && one.clustering.is_none()
         };
         let holds_them = table.partition_fields == then.partition_fields
-            && table.file_columns().len() >= then.file_columns().len()
+            && table.stores_partitions() == then.stores_partitions()
             && evolution::holds_files_of(&table.schema, &then.schema);
         (is_plain(table) && is_plain(then) && holds_them).then(|| table.clone())
     }
 
-    /// The rows again, without the values that the table gave them.
+    /// The rows again, with only the columns that they came with.
     #[cfg(feature = "engine")]
     async fn read_back(&self, log: &Log) -> Result<Source> {
-        let is_given =
-            |field: &&Field| !field.fills_itself() || self.incoming.field(&field.name).is_some();
+        let is_given = |field: &&Field| self.incoming.field(&field.name).is_some();
         let columns =
             self.definition.schema.fields.iter().filter(is_given).map(|field| field.name.as_str());
         let files = self.written.files.iter().cloned().map(FileRows::live).collect();
@@ -178,7 +177,8 @@ async fn write(
     definition.check_write(if replaces_rows { Change::RemoveRows } else { Change::Append })?;
     let incoming = source.schema.clone()?;
     #[cfg_attr(not(feature = "engine"), expect(unused_mut))]
-    let mut rows = NewRows::new(source, &definition, snapshot.is_none())?;
+    let mut rows =
+        NewRows::new(source, &definition, snapshot.is_none() || settings.overwrite_schema)?;
     #[cfg(feature = "engine")]
     if let Some(Ok(condition)) = &settings.replace_where {
         rows.source =

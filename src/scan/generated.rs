@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Date32Array, StringArray, TimestampMicrosecondArray};
 use arrow::buffer::BooleanBuffer;
-use chrono::{DateTime, Months, NaiveDate, NaiveDateTime, TimeDelta};
+use chrono::{DateTime, NaiveDate, NaiveDateTime, TimeDelta};
 
 use super::ranges::Ranges;
 #[cfg(feature = "engine")]
 use crate::format::action::DataFile;
+use crate::format::calendar::Unit;
 use crate::format::definition::Definition;
 use crate::format::property_values::parse_column_list;
 use crate::format::schema::{DataType, Field, Leaf, Schema};
@@ -22,16 +23,6 @@ use crate::format::value::Value;
 pub(crate) const IN_UTC: &str = "lakebed.generatedInUtc";
 const MAX_ZONE_OFFSET: TimeDelta = TimeDelta::hours(18);
 
-#[derive(Clone, Copy, PartialEq)]
-enum Unit {
-    Year,
-    Quarter,
-    Month,
-    Week,
-    Day,
-    Hour,
-}
-
 /// The parts of a time in the order that they narrow it, as functions and as `date_format` patterns.
 const PARTS: [(Unit, &[&str], &str); 4] = [
     (Unit::Year, &["year"], "yyyy"),
@@ -39,32 +30,6 @@ const PARTS: [(Unit, &[&str], &str); 4] = [
     (Unit::Day, &["day", "dayofmonth"], "yyyy-MM-dd"),
     (Unit::Hour, &["hour"], "yyyy-MM-dd-HH"),
 ];
-
-impl Unit {
-    fn named(name: &str) -> Option<Self> {
-        Some(match name.to_ascii_lowercase().as_str() {
-            "year" | "yyyy" | "yy" => Self::Year,
-            "quarter" => Self::Quarter,
-            "month" | "mm" | "mon" => Self::Month,
-            "week" => Self::Week,
-            "day" | "dd" => Self::Day,
-            "hour" => Self::Hour,
-            _ => return None,
-        })
-    }
-
-    fn after(self, start: NaiveDateTime) -> Option<NaiveDateTime> {
-        let months = |count| start.checked_add_months(Months::new(count));
-        match self {
-            Self::Year => months(12),
-            Self::Quarter => months(3),
-            Self::Month => months(1),
-            Self::Week => start.checked_add_signed(TimeDelta::weeks(1)),
-            Self::Day => start.checked_add_signed(TimeDelta::days(1)),
-            Self::Hour => start.checked_add_signed(TimeDelta::hours(1)),
-        }
-    }
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Form {

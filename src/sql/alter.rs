@@ -4,7 +4,7 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::columns::{default_expression, typed_column};
+use super::columns::{default_expression, max_chars, typed_column};
 use super::ddl::{clustering, constraint, property, property_key};
 use super::dml::{self, is_word};
 use crate::engine::dialect::{delta_type, list, parenthesized};
@@ -58,7 +58,12 @@ pub(super) fn alter_table(parser: &mut Parser) -> Result<AlterTable> {
     let alterations = match parser.parse_one_of_keywords(&verbs).ok_or_else(unsupported)? {
         Keyword::ADD => match constraint(parser)? {
             Some((name, condition)) => vec![Alteration::AddConstraint { name, condition }],
-            None if has_column_word(parser) => items(parser, new_column)?,
+            None if has_column_word(parser) => {
+                if parser.parse_keywords(&[Keyword::IF, Keyword::NOT, Keyword::EXISTS]) {
+                    return Err(Error::unsupported("ADD COLUMN has no IF NOT EXISTS"));
+                }
+                items(parser, new_column)?
+            }
             None => return Err(unsupported()),
         },
         Keyword::DROP if parser.parse_keyword(Keyword::CONSTRAINT) => {
@@ -156,12 +161,14 @@ fn changed_column(parser: &mut Parser) -> Result<Vec<Alteration>> {
             .metadata
             .get(COMMENT)
             .map(|text| ColumnChange::Comment(text.as_str().map(str::to_owned)));
-        if field.has_rule() || !field.nullable {
+        if field.fills_itself() || !field.nullable {
             return Err(Error::unsupported(
                 "this form changes only a type, a comment and a position; use ALTER COLUMN name SET",
             ));
         }
-        changes.push(ColumnChange::Retype(field.data_type));
+        changes.push(
+            field.max_chars().map_or(ColumnChange::Retype(field.data_type), ColumnChange::Lengthen),
+        );
         changes.extend(comment.into_iter().chain(position(parser)?.map(ColumnChange::Move)));
     }
     if changes.is_empty() {
@@ -174,7 +181,9 @@ fn changed_column(parser: &mut Parser) -> Result<Vec<Alteration>> {
 fn column_change(parser: &mut Parser) -> Result<Option<ColumnChange>> {
     use Keyword::{COMMENT, DATA, DEFAULT, DROP, IDENTITY, NOT, NULL, SET, SYNC, TYPE};
     Ok(Some(if parser.parse_keyword(TYPE) || parser.parse_keywords(&[SET, DATA, TYPE]) {
-        ColumnChange::Retype(delta_type(&parser.parse_data_type()?)?)
+        let sql_type = parser.parse_data_type()?;
+        max_chars(&sql_type)
+            .map_or(ColumnChange::Retype(delta_type(&sql_type)?), ColumnChange::Lengthen)
     } else if parser.parse_keyword(COMMENT) {
         ColumnChange::Comment(Some(parser.parse_literal_string()?))
     } else if parser.parse_keywords(&[SET, NOT, NULL]) {

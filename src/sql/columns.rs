@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use crate::engine::dialect::{self, delta_type, list};
 use crate::engine::fragment::Sql;
 use crate::error::{Error, Result};
-use crate::format::column_rules::{Identity, TEXT_TYPE};
+use crate::format::column_rules::Identity;
 use crate::format::schema::{Field, Schema};
 
 impl Schema {
@@ -40,6 +40,14 @@ pub(super) fn default_expression(parser: &mut Parser) -> Result<String> {
     Ok(Sql::capture(parser, |parser| parser.parse_subexpr(above_not_null))?.0.to_stored_text())
 }
 
+pub(super) fn max_chars(sql_type: &SqlType) -> Option<u64> {
+    match sql_type {
+        SqlType::Varchar(Some(CharacterLength::IntegerLength { length, .. }))
+        | SqlType::Char(Some(CharacterLength::IntegerLength { length, .. })) => Some(*length),
+        _ => None,
+    }
+}
+
 /// Parses what follows a column's name.
 pub(super) fn typed_column(parser: &mut Parser, name: String) -> Result<Field> {
     let _ = parser.consume_token(&Token::Colon);
@@ -47,11 +55,8 @@ pub(super) fn typed_column(parser: &mut Parser, name: String) -> Result<Field> {
     let data_type =
         delta_type(&sql_type).map_err(|error| error.context(format_args!("column '{name}'")))?;
     let mut field = Field::new(name, data_type);
-    if let SqlType::Varchar(Some(length)) | SqlType::Char(Some(length)) = sql_type
-        && let CharacterLength::IntegerLength { length, .. } = length
-    {
-        // Spark would pad a `char`.
-        field = field.with_setting(TEXT_TYPE, format!("varchar({length})"));
+    if let Some(chars) = max_chars(&sql_type) {
+        field = field.limited_to(chars);
     }
     loop {
         field = if parser.parse_keywords(&[Keyword::NOT, Keyword::NULL]) {

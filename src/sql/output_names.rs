@@ -61,6 +61,8 @@ pub(super) fn name_expressions(statement: &mut ast::Statement) {
 pub(super) struct OutputNames {
     /// The `AS` names as they were typed, by their folded form.
     aliases: HashMap<String, String>,
+    /// The last part of each name with dots, which DataFusion spells `t.s[field]` for a struct.
+    fields: Vec<String>,
     taken: HashSet<String>,
 }
 
@@ -72,19 +74,26 @@ impl OutputNames {
             }
             _ => None,
         };
-        let aliases = selects(statement)
-            .iter()
-            .take(1)
-            .flat_map(|select| &select.projection)
-            .filter_map(alias)
-            .collect();
-        Self { aliases, taken: HashSet::new() }
+        let items =
+            selects(statement).first().map(|select| select.projection.clone()).unwrap_or_default();
+        let aliases = items.iter().filter_map(alias).collect();
+        let field = |item: &SelectItem| match item {
+            SelectItem::UnnamedExpr(Expr::CompoundIdentifier(parts)) => {
+                Some(fold_case(&parts.last()?.value))
+            }
+            _ => None,
+        };
+        let fields = items.iter().filter_map(field).collect();
+        Self { aliases, fields, taken: HashSet::new() }
     }
 
     pub fn next(&mut self, planned: &str) -> String {
-        unused(
-            self.aliases.get(&fold_case(planned)).map_or(planned, String::as_str),
-            &mut self.taken,
-        )
+        let field = planned
+            .strip_suffix(']')
+            .and_then(|path| path.rsplit_once('['))
+            .map(|(_, field)| field);
+        let field = field.filter(|field| self.fields.contains(&fold_case(field)));
+        let alias = self.aliases.get(&fold_case(planned)).map(String::as_str);
+        unused(alias.or(field).unwrap_or(planned), &mut self.taken)
     }
 }

@@ -47,7 +47,10 @@ fn the_reports_on_a_table() {
         (&detail["partitionColumns"], &detail["properties"]),
         (&json!(["day"]), &json!({"team": "data"}))
     );
-    assert_eq!(detail["schema"][1], json!({"name": "day", "type": "date", "nullable": true, "metadata": {}}));
+    assert_eq!(
+        detail["schema"][1],
+        json!({"name": "day", "type": "date", "nullable": true, "metadata": {}})
+    );
 
     let history = json_rows(&t, &["history", "t"]);
     assert_eq!([&history[0]["operation"], &history[1]["operation"]], ["MERGE", "WRITE"]);

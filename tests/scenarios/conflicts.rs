@@ -144,7 +144,7 @@ async fn rows_read_from_a_table_and_written_back_undo_no_commit() {
 }
 
 #[tokio::test]
-async fn an_append_follows_a_new_column_but_not_a_replaced_schema() {
+async fn an_append_follows_a_new_column_but_not_a_schema_that_its_rows_do_not_fit() {
     let store = store().await;
     store.overtake(
         store.rival().append(batch("id LONG, extra INT", json!([[3, 9]]))).merge_schema(true),
@@ -165,7 +165,7 @@ async fn an_append_follows_a_new_column_but_not_a_replaced_schema() {
             .partition_by(["k"]),
     );
     assert_fails(
-        store.table().append(batch("id LONG", json!([[6]]))).await,
+        store.table().append(batch("id LONG", json!([[6_000_000_000i64]]))).await,
         ErrorKind::Conflict,
         &["schema changed"],
     );

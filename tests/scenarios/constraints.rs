@@ -1,5 +1,7 @@
 //! CHECK constraints and invariants hold on every path by which a row gets in.
 
+use std::sync::Arc;
+
 use futures::stream;
 use lakebed::{Error, ErrorKind, Source};
 use serde_json::json;
@@ -135,6 +137,8 @@ async fn an_expression_that_might_differ_from_sparks_is_refused_by_name() {
         ("soundex(name) = 'A'", "soundex"),
         ("price / 3 > 1", "division"),
         ("tags[0] = 1", "subscript"),
+        ("name ~ 'a'", "~"),
+        ("EXTRACT(DAYOFWEEK FROM now()) > 0", "DAYOFWEEK"),
     ] {
         let t = Scratch::after("CREATE TABLE $t (name STRING, price DECIMAL(5, 2), tags ARRAY<INT>); INSERT INTO $t (name) VALUES ('a'), ('b')").await;
         t.edit(0, "metaData", |metadata| {
@@ -146,5 +150,40 @@ async fn an_expression_that_might_differ_from_sparks_is_refused_by_name() {
             &[name, condition],
         );
         t.sql("DELETE FROM $t WHERE name = 'a'; ALTER TABLE $t DROP CONSTRAINT c; INSERT INTO $t (name) VALUES ('c')").await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_limit_on_length_can_only_be_raised_or_dropped() {
+    let t = Scratch::after("CREATE TABLE $t (code VARCHAR(3), note STRING); ALTER TABLE $t ALTER code TYPE VARCHAR(4); INSERT INTO $t VALUES ('four', '')").await;
+    t.assert_refuses(&[
+        ("UPDATE $t SET code = 'fives'", &["4 characters"]),
+        ("ALTER TABLE $t ALTER code TYPE VARCHAR(2)", &["CHECK"]),
+        ("ALTER TABLE $t ALTER note TYPE VARCHAR(9)", &["CHECK"]),
+    ])
+    .await;
+    t.sql("ALTER TABLE $t ALTER code TYPE STRING; UPDATE $t SET code = 'fives'").await.unwrap();
+}
+
+#[tokio::test]
+async fn an_append_follows_changes_to_a_column_that_it_lacks() {
+    for (change, row) in [
+        ("ALTER d SET DEFAULT 7", "1|7"),
+        ("RENAME COLUMN d TO e", "1|NULL"),
+        ("DROP COLUMN d", "1"),
+    ] {
+        let t = Arc::new(
+            Scratch::after(
+                "CREATE TABLE $t (id LONG, d INT) TBLPROPERTIES (delta.columnMapping.mode = name)",
+            )
+            .await,
+        );
+        let (rows, other) = (batch("id LONG", json!([[1]])), t.clone());
+        let schema = rows.schema();
+        let late = stream::once(async move {
+            other.sql(&format!("ALTER TABLE $t {change}")).await.map(|_| rows)
+        });
+        t.table.append(Source::from_stream(schema, late)).await.unwrap();
+        assert_eq!(t.rows().await, [row]);
     }
 }

@@ -1,5 +1,7 @@
 //! With in-commit timestamps, a version's time is in its commit and not in its file.
 
+use futures::TryStreamExt;
+
 use crate::support::{Scratch, age};
 
 #[tokio::test]
@@ -53,4 +55,27 @@ async fn the_properties_say_since_when() {
 
     t.sql(&switch(false)).await.unwrap();
     assert!(!t.actions(3).iter().any(|action| action.to_string().contains("inCommitTimestamp")));
+}
+
+#[tokio::test]
+async fn a_feed_from_a_recorded_time_ignores_the_files_of_earlier_commits() {
+    let t = Scratch::after(
+        "CREATE TABLE $t (id LONG) TBLPROPERTIES (delta.enableChangeDataFeed = true); INSERT INTO $t VALUES (1);
+         ALTER TABLE $t SET TBLPROPERTIES (delta.enableInCommitTimestamps = true); INSERT INTO $t VALUES (2)",
+    ).await;
+    // As in a copy, whose files are younger than any of its commits.
+    for (version, ms) in [(2, 1_000), (3, 3_000)] {
+        t.edit(version, "commitInfo", |info| info["inCommitTimestamp"] = ms.into());
+    }
+    let since = chrono::DateTime::from_timestamp_millis(2_000).unwrap();
+    let rows: Vec<_> = t
+        .reopen()
+        .changes(lakebed::AsOf::Timestamp(since))
+        .stream()
+        .await
+        .unwrap()
+        .try_collect()
+        .await
+        .unwrap();
+    assert_eq!(rows.iter().map(|batch| batch.num_rows()).sum::<usize>(), 1);
 }

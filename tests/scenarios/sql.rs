@@ -214,3 +214,41 @@ async fn what_is_not_supported_is_refused_before_anything_runs() {
     );
     assert_eq!(t.version().await, 0);
 }
+
+#[tokio::test]
+async fn casts_and_functions_give_sparks_values_where_datafusions_differ() {
+    let t = Scratch::after(
+        "CREATE TABLE $t (ms LONG, x DOUBLE, f FLOAT, text STRING, last DATE, s STRUCT<In: INT>);
+         INSERT INTO $t VALUES (1704067201500, 1.005, 0.1, '2024-01-01T23:00:00-05:00', '9999-12-31', named_struct('in', 1))",
+    ).await;
+    for (expression, value) in [
+        ("CAST(ms / 1000 AS TIMESTAMP)", "2024-01-01T00:00:01.500Z"),
+        ("CAST(1.25 AS TIMESTAMP)", "1970-01-01T00:00:01.250Z"),
+        ("CAST(CAST(ms / 1000 AS TIMESTAMP) AS DOUBLE)", "1704067201.5"),
+        ("CAST(CAST(-0.5 AS TIMESTAMP) AS BIGINT)", "-1"),
+        ("round(x, 2)", "1.01"),
+        ("round(-x * 1000, -1)", "-1000.0"),
+        ("CAST(-x AS DECIMAL(5, 2))", "-1.01"),
+        ("TRY_CAST(x * 1000 AS DECIMAL(5, 2))", "NULL"),
+        ("f * 1.1", "0.11000000163912774"),
+        ("sqrt(CAST(2 AS FLOAT))", "1.4142135623730951"),
+        ("CAST(text AS DATE)", "2024-01-01"),
+        ("CAST(text AS TIMESTAMP_NTZ)", "2024-01-01T23:00:00"),
+        (r"'José' RLIKE '^[\\w-]+$'", "false"),
+        ("length(CAST('é' AS BINARY))", "2"),
+        ("date_add(last, -1)", "9999-12-30"),
+        ("trunc(last, 'quarter')", "9999-10-01"),
+        ("date_format(date_trunc('week', last), 'yyyy-MM-dd E')", "9999-12-27 Mon"),
+        ("size(array(1, 2))", "2"),
+    ] {
+        let found = t.sql(&format!("SELECT {expression} FROM $t")).await;
+        assert_eq!(
+            found.map_err(|error| error.to_string()),
+            Ok(vec![value.to_owned()]),
+            "{expression}"
+        );
+    }
+    t.assert_refuses(&[("SELECT CAST(x * 1000 AS DECIMAL(5, 2)) FROM $t", &["TRY_CAST"])]).await;
+    t.sql("CREATE TABLE $u AS SELECT s.in FROM $t").await.unwrap();
+    assert_eq!(t.sql("SELECT `in` FROM $u").await.unwrap(), ["1"]);
+}

@@ -107,3 +107,22 @@ async fn schema_evolution_widens_only_where_it_is_switched_on() {
     assert_eq!(t.schema().await.to_string(), "id long, n integer");
     assert_eq!(t.rows().await, ["1|5", "2|70000", "5000000000|6"]);
 }
+
+#[tokio::test]
+async fn schema_evolution_leaves_the_columns_of_a_rule_alone_and_adds_no_rule() {
+    let t = Scratch::after(&format!("CREATE TABLE $t (a INT, twice INT GENERATED ALWAYS AS (a * 2), c INT, aa INT, CONSTRAINT c CHECK (C > 0)) {WIDENING}")).await;
+    let wider = batch("a LONG, twice LONG, c LONG, aa LONG", json!([[1, 2, 3, 4]]));
+    t.table.append(wider).merge_schema(true).await.unwrap();
+    let types: Vec<_> = t.schema().await.fields.iter().map(|f| f.data_type.to_string()).collect();
+    assert_eq!(types, ["integer", "integer", "integer", "long"]);
+
+    let file = t.file("new.csv", "a,c\n1,1");
+    let columns =
+        lakebed::Schema::from_ddl("a INT, c INT, g INT GENERATED ALWAYS AS (a + 1)").unwrap();
+    let rows = lakebed::FileReader::new([file]).schema(columns).load().await.unwrap();
+    assert_fails(
+        t.table.append(rows).merge_schema(true).await,
+        ErrorKind::InvalidInput,
+        &["'g'", "generated"],
+    );
+}

@@ -62,6 +62,16 @@ async fn variant_get_follows_a_path_and_casts() {
         ("try_variant_get(v, '$.day', 'int')", "NULL"),
         ("CAST(variant_get(v, '$.list[0]') AS DOUBLE)", "1.0"),
         ("try_parse_json('{')", "NULL"),
+        (
+            "CAST(v AS STRUCT<n: INT, day: DATE, absent: INT>)",
+            r#"{"n":42,"day":"2024-01-02","absent":null}"#,
+        ),
+        ("variant_get(v, '$.list', 'array<string>')[1]", "1"),
+        ("try_variant_get(v, '$.list', 'array<int>')", "[1,null]"),
+        ("variant_get(v, '$.list[1]', 'map<string, string>')", r#"{"a b":"true"}"#),
+        ("v:list[1]['a b']::BOOLEAN", "true"),
+        ("v:n", r#""42""#),
+        ("concat(v:n::STRING, coalesce(v:N::STRING, '-'), coalesce(v:value::STRING, '-'))", "42--"),
     ] {
         assert_eq!(
             t.sql(&format!("SELECT {expression} FROM $t")).await.unwrap(),
@@ -71,6 +81,7 @@ async fn variant_get_follows_a_path_and_casts() {
     }
     t.assert_refuses(&[
         ("SELECT variant_get(v, '$.day', 'int') FROM $t", &["2024-01-02", "try_variant_get"]),
+        ("SELECT variant_get(v, '$.list', 'array<int>') FROM $t", &["a b", "not a valid integer"]),
         ("SELECT variant_get(v, 'day') FROM $t", &["not a path"]),
         ("SELECT variant_get(1, '$') FROM $t", &["takes a variant"]),
         ("SELECT parse_json('{\"a\": }')", &["is not JSON"]),

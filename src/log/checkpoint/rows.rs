@@ -1,18 +1,19 @@
 //! Reads chosen columns and rows of one stretch of a checkpoint.
 
 use std::ops::Range;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use arrow::array::{Array, BooleanBufferBuilder, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::json::writer::{LineDelimited, WriterBuilder};
-use futures::TryStreamExt;
+use futures::{FutureExt, TryStreamExt};
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, RowSelection, RowSelectionPolicy,
 };
 use parquet::arrow::{ArrowStringType, ParquetRecordBatchStreamBuilder, ProjectionMask};
 use parquet::basic::Type as PhysicalType;
-use parquet::file::metadata::{PageIndexPolicy, RowGroupMetaData};
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, RowGroupMetaData};
 use serde::de::DeserializeOwned;
 
 use super::layout::CREATED_BY;
@@ -41,6 +42,30 @@ pub(super) fn damaged(uri: &str, error: Error) -> Error {
     }
 }
 
+fn check_page_offsets(footer: &ParquetMetaData) -> Result<()> {
+    for (number, group) in footer.row_groups().iter().enumerate() {
+        let index = footer.page_index_for_row_group(number);
+        for (leaf, chunk) in group.columns().iter().enumerate() {
+            let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
+            let pages = index.page_locations(leaf).into_iter().flatten();
+            let offsets = [0, start].into_iter().chain(pages.clone().map(|page| page.offset));
+            let rows = pages.map(|page| page.first_row_index).chain([group.num_rows()]);
+            if !offsets.is_sorted() || !rows.is_sorted() || chunk.compressed_size() < 0 {
+                return Err(Error::corrupt("its pages are out of order"));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The `parquet` crate trusts some of a file's offsets, and panics if they are wrong.
+async fn decoding<T>(uri: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let outcome = AssertUnwindSafe(work).catch_unwind().await;
+    outcome
+        .unwrap_or_else(|_| Err(Error::corrupt("it cannot be decoded")))
+        .map_err(|error| damaged(uri, error))
+}
+
 /// A mask of `len` rows with `ranges`, which must be in order, set.
 pub(super) fn mask(len: usize, ranges: impl Iterator<Item = Range<usize>>) -> BooleanBuffer {
     let mut mask = BooleanBufferBuilder::new(len);
@@ -62,6 +87,7 @@ impl CheckpointRows {
                 .with_arrow_string_type(Some(ArrowStringType::Utf8View))
                 .with_page_index_policy(PageIndexPolicy::Optional);
             let footer = ArrowReaderMetadata::load_async(&mut reader, options).await?;
+            check_page_offsets(footer.metadata())?;
             let mut all = Vec::new();
             for (row_group, group) in footer.metadata().row_groups().iter().enumerate() {
                 let rows = group.num_rows().max(0) as usize;
@@ -80,7 +106,7 @@ impl CheckpointRows {
             }
             Ok((stamp, all))
         };
-        open.await.map_err(|error| damaged(uri, error))
+        decoding(uri, open).await
     }
 
     pub fn len(&self) -> usize {
@@ -225,7 +251,7 @@ impl CheckpointRows {
             }
             if expected == 0 { Ok(converted) } else { Err(Error::corrupt("rows are missing")) }
         };
-        read.await.map_err(|error| damaged(&self.uri, error))
+        decoding(&self.uri, read).await
     }
 
     /// Decodes rows by way of JSON, so that the actions have one definition for both of their forms.

@@ -40,6 +40,8 @@ pub(crate) enum ColumnChange {
     Move(Position),
     Comment(Option<String>),
     Retype(DataType),
+    /// To `VARCHAR` of this many characters.
+    Lengthen(u64),
     Nullable(bool),
     Default(Option<String>),
     SyncIdentity,
@@ -169,10 +171,11 @@ fn add(
     position: Option<&Position>,
 ) -> Result<()> {
     let name = &field.name;
-    if !field.nullable || field.fills_itself() || field.invariant().is_some() {
+    field.check_addable()?;
+    if !field.nullable {
         return Err(Error::invalid(format!(
-            "the new column '{name}' is NULL in the rows that are there, so it cannot be NOT NULL, \
-             generated or have a default; add it first, then use SET DEFAULT or SET NOT NULL"
+            "the new column '{name}' is NULL in the rows that are there, so it cannot be NOT NULL; \
+             add it, fill it, then use SET NOT NULL"
         )));
     }
     let mut new = Schema::new([field.clone()]);
@@ -252,6 +255,11 @@ fn drop_field(draft: &mut Draft, path: &[String], table: &str) -> Result<()> {
     }
     let (siblings, position) = place_of(&mut draft.schema, path)?;
     siblings.fields.remove(position);
+    if siblings.fields.is_empty() && path.len() > 1 {
+        return Err(Error::invalid(format!(
+            "'{name}' is its struct's only field; drop the struct"
+        )));
+    }
     draft.follow(path, None);
     Ok(())
 }
@@ -324,6 +332,15 @@ impl ColumnChange {
                 check_is_free(siblings, name).map(|()| field.name.clone_from(name))?
             }
             Self::Comment(text) => set_text(&mut field, COMMENT, text),
+            Self::Lengthen(chars) if field.max_chars().is_some_and(|limit| limit <= *chars) => {
+                field = field.limited_to(*chars)
+            }
+            Self::Lengthen(_) => {
+                return Err(Error::invalid(format!(
+                    "column '{}' can only get a higher limit on its length than it has; for a lower one, add a CHECK constraint",
+                    field.name
+                )));
+            }
             Self::Nullable(nullable) => field.nullable = *nullable,
             Self::Default(sql) => {
                 set_text(&mut field, DEFAULT, sql);

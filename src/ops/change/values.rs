@@ -110,7 +110,7 @@ impl NewValues {
         {
             return Err(Error::invalid(format!(
                 "the source lacks the column '{name}'; add it, or allow that with schema evolution \
-                 (--merge-schema), under which updated rows keep it and new rows get NULL"
+                 (--merge-schema), under which updated rows keep it and new rows get NULL or its default"
             )));
         }
         let mut columns = BTreeMap::new();

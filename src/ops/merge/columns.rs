@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::format::definition::Definition;
 use crate::format::draft::Draft;
 use crate::format::schema::{DataType, Field, Schema, same_name};
-use crate::format::{evolution, widening};
+use crate::format::widening;
 use crate::log::snapshot::Snapshot;
 use crate::ops::change::clause::Values;
 use crate::ops::change::values::without_alias;
@@ -117,8 +117,7 @@ pub(super) fn evolved(
     };
     let incoming =
         star.fields.iter().filter(|f| request.may_add(&f.name) && is_assigned(f) && can_add(f));
-    let mut schema =
-        evolution::accept(&table.schema, &Schema::new(incoming.cloned()), table.evolution())?;
+    let mut schema = table.evolved(&Schema::new(incoming.cloned()))?;
     if let Some(sequence) = sequence {
         scd2::add_validity_columns(&mut schema, sequence);
     }

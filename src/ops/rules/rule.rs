@@ -5,7 +5,7 @@ use arrow::datatypes::DataType as ArrowType;
 use datafusion::logical_expr::Volatility;
 
 use crate::engine::layout::to_engine;
-use crate::engine::row_expression::RowExpression;
+use crate::engine::row_expression::{RowExpression, check_spelling};
 use crate::engine::session;
 use crate::error::{Error, Result};
 use crate::format::cast::{Rejection, Strings, describe_row};
@@ -54,6 +54,8 @@ impl Rule {
         columns: &Columns,
         rows: usize,
     ) -> Result<ArrayRef, Rejection> {
+        check_spelling(&self.expression.data_type, &field.data_type.to_arrow())
+            .map_err(|error| error.context(&self.what))?;
         let values = self.expression.function().values(&self.expression.arguments(columns, rows)?);
         let converted =
             to_engine(&values.map_err(|error| error.context(&self.what))?, field, Strings::Convert);

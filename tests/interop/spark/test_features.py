@@ -48,12 +48,14 @@ def take_turns(twins, columns="id, name, point, at, k"):
 
 
 VECTORS = "enableDeletionVectors = true"
+IN_FILES = "feature.materializePartitionColumns = 'supported'"
 NAMES, IDS = "columnMapping.mode = 'name'", "columnMapping.mode = 'id'"
 LAYOUTS = {
     "plain": f"PARTITIONED BY (k) {properties()}",
     "names": f"PARTITIONED BY (k) {properties(NAMES)}",
     "ids": f"PARTITIONED BY (k) {properties(IDS, VECTORS)}",
     "in-commit timestamps": properties("enableInCommitTimestamps = true"),
+    "partitions in files": f"PARTITIONED BY (k) {properties(IN_FILES)}",
     "v2 checkpoints": properties("checkpointPolicy = 'v2'", VECTORS),
     "clustered": f"CLUSTER BY (point.x, id) {properties('dataSkippingNumIndexedCols = 9')}",
     "struct statistics": properties(

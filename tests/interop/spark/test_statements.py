@@ -124,6 +124,14 @@ EXPRESSIONS = """
     s NOT LIKE 'a%'; s || 'x'; n % 3; n / 2; -n * 2 + 1; m * 2; m + f; ceil(f); floor(m)
     CAST(f AS INT); CAST(m AS INT); CAST(n AS STRING); CAST(d AS STRING); CAST(t AS DATE)
     CAST(f AS DECIMAL(5, 1)); EXTRACT(YEAR FROM t); d > '2000-01-01'; t >= d; n BETWEEN 0 AND 9
+    CAST(n / 2 AS TIMESTAMP); CAST(m AS TIMESTAMP); CAST(t AS DOUBLE); CAST(t AS BIGINT)
+    round(n * 0.145e0 / 7, 2); round(1.005e0, 2); CAST(0.285e0 AS DECIMAL(5, 2)); round(f * 50, -1)
+    CAST(f AS FLOAT) * 1.1; sqrt(CAST(abs(n) AS FLOAT)); CAST(f AS FLOAT) + n; s RLIKE '^\\\\w+$'
+    length(CAST(s AS BINARY)); CAST('2024-01-01T23:00:00-05:00' AS DATE); date_add(d, 1)
+    CAST('2024-01-01 23:00:00+02:00' AS TIMESTAMP_NTZ); add_months(t, -1); date_sub(t, 2)
+    size(l); size(array(n, 1)); left(s, 2); right(s, 2); n & 3; n | 1; n <=> 7; position('b' IN s)
+    EXTRACT(WEEK FROM d); EXTRACT(DOY FROM t); trunc(d, 'week'); date_trunc('quarter', t)
+    date_format(date_trunc('week', DATE '9999-12-31'), 'yyyy-MM-dd'); s ILIKE 'É%'
 """
 
 
