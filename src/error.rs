@@ -152,7 +152,16 @@ impl From<object_store::Error> for Error {
             | object_store::Error::NotSupported { .. } => ErrorKind::Unsupported,
             _ => ErrorKind::Io,
         };
-        Self::wrap(kind, error)
+        // Beside its code and message, a store's reply may repeat the request's keys and tokens.
+        let text = error.to_string();
+        let Some((request, reply)) = text.split_once("<?xml").or_else(|| text.split_once("<Error"))
+        else {
+            return Self::wrap(kind, error);
+        };
+        let element =
+            |name: &str| reply.split_once(&format!("<{name}>"))?.1.split(['<', '\n']).next();
+        let parts: Vec<_> = ["Code", "Message"].into_iter().filter_map(element).collect();
+        Self::new(kind, format!("{request}{}", parts.join(": ")))
     }
 }
 

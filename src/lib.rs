@@ -37,6 +37,7 @@
 //! - `engine` (default): reading and changing rows, constraints, sorted writes, SQL and data files, on DataFusion.
 //!   Without it the crate still opens tables, plans scans, appends and overwrites.
 //! - `cli` (default): the `table` command.
+//! - `s3`, `azure`, `gcs` (default): tables at those stores' URLs.
 
 #![warn(missing_docs)]
 #![forbid(unsafe_code)]

@@ -7,15 +7,18 @@ use bytes::Bytes;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::Version;
 use crate::format::action::Actions;
+use crate::format::limits::check_lines;
 use crate::log::commit_file::{COMMIT_ID, CommitFile};
 use crate::log::listing::commit_uri;
 use crate::storage::Storage;
 
 const ATTEMPTS: u32 = 6;
+/// This long after a look at the log no put is sent, as cleanup may soon free its version again.
+const MAX_AGE_MS: i64 = 1_800_000;
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 
 /// Commits `actions` as `version` once `files` are durable, or gives `None` if another writer has
-/// that version.
+/// that version or may have had it since `looked_at_ms`.
 ///
 /// Putting the same bytes again is safe, and the only way to settle a put that may still land.
 pub(super) async fn publish(
@@ -23,22 +26,22 @@ pub(super) async fn publish(
     version: Version,
     actions: Actions,
     files: &[&str],
+    looked_at_ms: i64,
 ) -> Result<Option<CommitFile>> {
     let (uri, bytes) = (commit_uri(version), Bytes::from(actions.to_json_lines()));
+    check_lines(&bytes)?;
+    let is_too_late = || storage.now_ms() - looked_at_ms > MAX_AGE_MS;
+    if is_too_late() {
+        return storage.sync(files).await.map(|()| None);
+    }
     let mut attempt = 0;
     let doubt = loop {
         let error = match storage.put_if_absent(&uri, bytes.clone(), files).await {
             Ok(stamp) => return Ok(Some(CommitFile::new(version, actions, stamp))),
             Err(error) => error,
         };
-        match error.kind() {
-            ErrorKind::UnknownOutcome => break error,
-            ErrorKind::Unsupported => {
-                return Err(error.context(
-                    "the store cannot create a file only if it is absent, which commits need",
-                ));
-            }
-            _ => {}
+        if error.kind() == ErrorKind::UnknownOutcome {
+            break error;
         }
         // Even "already exists" can be the answer to our own resent request, on NFS as well.
         let error = match CommitFile::read(storage, version).await {
@@ -54,7 +57,7 @@ pub(super) async fn publish(
                 Err(error) => break error,
             },
             // A file system leaves nothing in flight, so what is not there now never will be.
-            Ok(None) if storage.is_local() => return Err(error),
+            Ok(None) if storage.is_local() && !is_too_late() => return Err(error),
             Ok(None) => error,
             Err(error) => error,
         };
@@ -63,6 +66,9 @@ pub(super) async fn publish(
             break error;
         }
         storage.options.environment.sleep(FIRST_PAUSE * (1 << (attempt - 1))).await;
+        if is_too_late() {
+            break error;
+        }
     };
     Err(Error::new(
         ErrorKind::UnknownOutcome,

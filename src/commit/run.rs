@@ -10,6 +10,7 @@ use super::vectors::Vectors;
 use super::{row_ids, timestamp};
 use crate::error::{ErrorKind, Result};
 use crate::format::Version;
+use crate::log::catch_up::commits_after;
 use crate::log::file_rows::FileRows;
 use crate::log::listing::LOG_DIRECTORY;
 use crate::log::snapshot::Snapshot;
@@ -131,6 +132,7 @@ impl Committer<'_> {
     ) -> Result<Attempt> {
         let (log, storage) = (self.log, &self.log.storage);
         self.staged.check_allowed()?;
+        storage.check_conditional_put().await?;
         if self.staged.definition.assigns_row_ids() {
             row_ids::prepare(storage, &mut self.staged).await?;
         }
@@ -172,8 +174,9 @@ impl Committer<'_> {
             let definition =
                 timestamp::stamp(&mut actions, &staged.definition, head.as_ref(), started_ms)
                     .await?;
-            if let Some(commit) = publish(storage, version, actions, &unsynced).await? {
+            if let Some(commit) = publish(storage, version, actions, &unsynced, started_ms).await? {
                 let snapshot = log.committed(head.as_ref(), commit, definition);
+                drop(turn);
                 let are_new = !staged.is_manual && staged.restated.is_empty();
                 if let Err(error) = checksum::write(&snapshot, head.as_ref(), are_new).await {
                     tracing::debug!(%error, version, "could not write the version's checksum");
@@ -192,7 +195,7 @@ impl Committer<'_> {
         head: &mut Snapshot,
         statement: &mut dyn Statement,
     ) -> Result<Option<String>> {
-        let Some(winners) = self.log.commits_after(head).await? else {
+        let Some(winners) = commits_after(head).await? else {
             return Ok(Some("the log was cleaned up or replaced meanwhile".into()));
         };
         let storage = &self.log.storage;

@@ -4,6 +4,7 @@ use datafusion::sql::sqlparser::ast::{
     ArrayElemTypeDef, DataType as SqlType, ExactNumberInfo, TimezoneInfo,
 };
 use datafusion::sql::sqlparser::dialect::Dialect;
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
@@ -11,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::format::schema::{DataType, Field, Schema};
 
 /// The planner recurses once for each operator of a chain such as `a + b + c`.
-const MAX_OPERATORS: usize = 10_000;
+const MAX_OPERATORS: usize = 20_000;
 
 /// Spark's syntax with Delta's time travel, which no single dialect of `sqlparser` has.
 #[derive(Debug)]
@@ -74,18 +75,43 @@ pub(crate) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
     Ok(tokens)
 }
 
+/// About how many times one operand is joined to the next, which is what deepens a syntax tree.
+pub(super) fn count_operators(tokens: &[TokenWithSpan]) -> usize {
+    use Keyword::{
+        AND, AT, BETWEEN, COLLATE, EXCEPT, ILIKE, IN, INTERSECT, IS, JOIN, LIKE, OR, REGEXP, RLIKE,
+        SIMILAR, UNION, XOR,
+    };
+    let is_operator = |&at: &usize| match (&tokens[at].token, &tokens[at + 1].token) {
+        (_, Token::Word(word)) => [
+            AND, AT, BETWEEN, COLLATE, EXCEPT, ILIKE, IN, INTERSECT, IS, JOIN, LIKE, OR, REGEXP,
+            RLIKE, SIMILAR, UNION, XOR,
+        ]
+        .contains(&word.keyword),
+        // `t.a` is one name, but each further step goes a level deeper.
+        (_, Token::Period) => at >= 2 && tokens[at - 1].token == Token::Period,
+        // A sign, or what only separates.
+        (Token::Comma | Token::LParen | Token::LBracket, _) => false,
+        (_, Token::Comma | Token::SemiColon | Token::LParen | Token::RParen | Token::RBracket) => {
+            false
+        }
+        (
+            _,
+            Token::Number(..)
+            | Token::SingleQuotedString(_)
+            | Token::DoubleQuotedString(_)
+            | Token::HexStringLiteral(_),
+        ) => false,
+        _ => true,
+    };
+    (0..tokens.len().saturating_sub(1)).filter(is_operator).count()
+}
+
 /// Parses all of `tokens` with `rule`.
 pub(crate) fn parse<T>(
     tokens: &[TokenWithSpan],
     rule: impl FnOnce(&mut Parser) -> Result<T>,
 ) -> Result<T> {
-    let chains = |token: &Token| match token {
-        Token::Word(word) => {
-            ["AND", "OR", "UNION"].iter().any(|operator| word.value.eq_ignore_ascii_case(operator))
-        }
-        other => matches!(other, Token::Plus | Token::Mul | Token::Div | Token::StringConcat),
-    };
-    if tokens.iter().filter(|token| chains(&token.token)).count() > MAX_OPERATORS {
+    if count_operators(tokens) > MAX_OPERATORS {
         return Err(Error::invalid(format!(
             "the SQL has more than {MAX_OPERATORS} operators; use IN or a join"
         )));

@@ -18,6 +18,7 @@ use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
 
 use super::footer::{in_names_of, trustworthy};
+use super::read_ahead::ReadAhead;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::action::DataFile;
 use crate::format::definition::Definition;
@@ -35,11 +36,15 @@ pub(super) fn object_meta(storage: &Storage, file: &DataFile) -> Result<ObjectMe
     })
 }
 
-pub(super) struct ReaderFactory(pub Arc<Storage>, pub Arc<Definition>);
+pub(super) struct ReaderFactory {
+    pub storage: Arc<Storage>,
+    pub table: Arc<Definition>,
+    pub ahead: Option<ReadAhead>,
+}
 
 impl fmt::Debug for ReaderFactory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ReaderFactory").field(&self.0.name).finish()
+        f.debug_tuple("ReaderFactory").field(&self.storage.name).finish()
     }
 }
 
@@ -52,8 +57,9 @@ impl ParquetFileReaderFactory for ReaderFactory {
         metrics: &ExecutionPlanMetricsSet,
     ) -> DfResult<Box<dyn AsyncFileReader + Send>> {
         let bytes_scanned = MetricBuilder::new(metrics).counter("bytes_scanned", partition);
-        let file = DataFileReader::new(self.0.clone(), file.object_meta);
-        Ok(Box::new(ScanReader { file, table: self.1.clone(), bytes_scanned }))
+        let reader = self.ahead.as_ref().and_then(|ahead| ahead.reader(&file.object_meta));
+        let file = DataFileReader { storage: self.storage.clone(), file: file.object_meta, reader };
+        Ok(Box::new(ScanReader { file, table: self.table.clone(), bytes_scanned }))
     }
 }
 
@@ -72,11 +78,7 @@ struct ScanReader {
 
 impl DataFileReader {
     pub fn of(storage: &Arc<Storage>, file: &DataFile) -> Result<Self> {
-        Ok(Self::new(storage.clone(), object_meta(storage, file)?))
-    }
-
-    fn new(storage: Arc<Storage>, file: ObjectMeta) -> Self {
-        Self { storage, file, reader: None }
+        Ok(Self { storage: storage.clone(), file: object_meta(storage, file)?, reader: None })
     }
 
     fn reader(&mut self) -> Result<&mut FileReader> {

@@ -24,6 +24,7 @@ use parquet::arrow::RowNumber;
 use super::file_columns::FileColumns;
 use super::file_reader::{ReaderFactory, object_meta};
 use super::layout::{engine_field, engine_schema};
+use super::read_ahead::ReadAhead;
 use super::row_selection::access_plan;
 use super::statistics::ScanStatistics;
 use super::{row_ids, session};
@@ -172,15 +173,17 @@ impl<'a> FileScan<'a> {
 
         let files =
             FileGroup::new(self.partitioned_files(&schema, self.pruning.then_some(&known)).await?);
+        let ahead = ReadAhead::new(self.storage, files.iter().map(|file| &file.object_meta));
         let partitions = session.config().target_partitions();
         let groups =
             if files.len() >= MANY_FILES { files.split_files(partitions) } else { vec![files] };
         let source = ParquetSource::new(schema)
             .with_table_parquet_options(self.parquet_options())
-            .with_parquet_file_reader_factory(Arc::new(ReaderFactory(
-                self.storage.clone(),
-                definition.clone(),
-            )));
+            .with_parquet_file_reader_factory(Arc::new(ReaderFactory {
+                storage: self.storage.clone(),
+                table: definition.clone(),
+                ahead,
+            }));
         // The reader factory does all the I/O, so any store that the session knows will do here.
         let mut config =
             FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))

@@ -24,6 +24,7 @@ mod overflow;
 pub(crate) mod page_skipping;
 pub(crate) mod planner;
 pub(crate) mod provider;
+mod read_ahead;
 pub(crate) mod references;
 mod retype;
 pub(crate) mod row_expression;

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType as ArrowType, SchemaRef};
 use datafusion::common::DFSchema;
@@ -21,6 +21,10 @@ use super::{dialect, session, spark_functions};
 use crate::error::{Error, Result};
 use crate::format::schema::{ColumnPath, Schema};
 
+/// Far fewer than in a statement, as a table's author may not be its user.
+const MAX_OPERATORS: usize = 1_000;
+const STACK_BYTES_PER_OPERATOR: usize = 64 << 10;
+
 pub(crate) struct RowExpression {
     /// The ascending positions of the table's columns that it reads.
     pub inputs: Vec<usize>,
@@ -29,10 +33,22 @@ pub(crate) struct RowExpression {
     pub volatility: Volatility,
     layout: SchemaRef,
     function: RowFunction,
+    stack_bytes: usize,
+}
+
+/// DataFusion recurses for each operator, on whatever stack the caller has.
+fn with_stack<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(bytes, bytes + (2 << 20), work)
 }
 
 fn syntax_of(sql: &str) -> Result<ast::Expr> {
-    dialect::parse(&dialect::tokenize(sql)?, |parser| Ok(parser.parse_expr()?))
+    let tokens = dialect::tokenize(sql)?;
+    if dialect::count_operators(&tokens) > MAX_OPERATORS {
+        return Err(Error::unsupported(format!(
+            "it is over the limit of {MAX_OPERATORS} operators"
+        )));
+    }
+    dialect::parse(&tokens, |parser| Ok(parser.parse_expr()?))
 }
 
 /// The columns and fields that `sql` names, even if lakebed cannot compute it.
@@ -169,6 +185,12 @@ fn check_types(expr: &Expr, schema: &DFSchema) -> Result<()> {
 
 impl RowExpression {
     pub fn compile(sql: &str, table: &Schema, state: &SessionState) -> Result<Self> {
+        let operators = dialect::count_operators(&dialect::tokenize(sql)?).min(MAX_OPERATORS);
+        let stack_bytes = operators * STACK_BYTES_PER_OPERATOR;
+        with_stack(stack_bytes, || Self::plan(sql, table, state, stack_bytes))
+    }
+
+    fn plan(sql: &str, table: &Schema, state: &SessionState, stack_bytes: usize) -> Result<Self> {
         check_syntax(sql, state)?;
         let all = engine_schema(&table.relaxed().fields);
         let schema = Arc::new(DFSchema::try_from(all.clone())?);
@@ -199,7 +221,7 @@ impl RowExpression {
         let (layout, data_type) = (Arc::new(all.project(&inputs)?), expr.get_type(&schema)?);
         let expr = session::simplifier(state, schema).simplify(expr)?;
         let function = RowFunction::new(&expr, &DFSchema::try_from(layout.clone())?, state)?;
-        Ok(Self { inputs, data_type, volatility, layout, function })
+        Ok(Self { inputs, data_type, volatility, layout, function, stack_bytes })
     }
 
     /// The columns that it reads, of `rows` rows that have `columns` in the table's positions.
@@ -216,7 +238,12 @@ impl RowExpression {
         Ok(RecordBatch::try_new_with_options(self.layout.clone(), arguments, &options)?)
     }
 
-    pub fn function(&self) -> &RowFunction {
-        &self.function
+    pub fn values(&self, arguments: &RecordBatch) -> Result<ArrayRef> {
+        with_stack(self.stack_bytes, || self.function.values(arguments))
+    }
+
+    /// NULL counts as false.
+    pub fn is_true(&self, arguments: &RecordBatch) -> Result<BooleanArray> {
+        with_stack(self.stack_bytes, || self.function.is_true(arguments))
     }
 }

@@ -6,6 +6,7 @@ use roaring::{RoaringBitmap, RoaringTreemap};
 use uuid::Uuid;
 
 use super::action::DeletionVector;
+use super::limits::check_vector;
 use super::partition::encode_path;
 use crate::error::{Error, Result};
 
@@ -68,7 +69,8 @@ impl DeletionVector {
     }
 
     fn size(&self) -> Result<usize> {
-        usize::try_from(self.size_in_bytes).map_err(|_| Error::corrupt("its size is negative"))
+        let size = usize::try_from(self.size_in_bytes);
+        check_vector(size.map_err(|_| Error::corrupt("its size is negative"))?)
     }
 
     pub(crate) fn decode_inline(&self) -> Result<Positions> {
@@ -146,7 +148,7 @@ impl VectorFile {
         let fit = |bytes: usize| {
             i32::try_from(bytes).map_err(|_| Error::unsupported("a deletion vector exceeds 2 GB"))
         };
-        let (offset, size_in_bytes) = (fit(self.bytes.len())?, fit(vector.len())?);
+        let (offset, size_in_bytes) = (fit(self.bytes.len())?, fit(check_vector(vector.len())?)?);
         self.bytes.extend(size_in_bytes.to_be_bytes());
         self.bytes.extend(&vector);
         self.bytes.extend(crc32fast::hash(&vector).to_be_bytes());

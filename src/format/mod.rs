@@ -12,6 +12,7 @@ pub(crate) mod deletion_vector;
 pub(crate) mod draft;
 pub(crate) mod evolution;
 pub(crate) mod features;
+pub(crate) mod limits;
 pub(crate) mod mapping;
 pub(crate) mod nan;
 pub(crate) mod parquet_names;

@@ -370,6 +370,7 @@ impl Schema {
 
     /// Refuses a schema that a table cannot have. Only `void_columns` may lack a type.
     pub(crate) fn check_storable(&self, void_columns: &[String]) -> Result<()> {
+        super::limits::check_depth(self)?;
         self.check_fields("", void_columns)
     }
 

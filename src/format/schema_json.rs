@@ -3,15 +3,19 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value as Json, json};
 
+use super::limits;
 use super::schema::{DataType, Field, Schema};
 use crate::error::{Error, Result};
 
 impl Schema {
     /// Parses Delta's JSON form of a schema.
     pub fn from_json(text: &str) -> Result<Self> {
-        let json = serde_json::from_str(text)
-            .map_err(|error| Error::corrupt(format!("the schema is not valid JSON: {error}")))?;
-        parse_struct(&json)
+        let json = serde_json::from_str(text).map_err(|error| match error.to_string() {
+            cause if cause.starts_with("recursion limit") => limits::too_deep(),
+            cause => Error::corrupt(format!("the schema is not valid JSON: {cause}")),
+        })?;
+        let schema = parse_struct(&json)?;
+        limits::check_depth(&schema).map(|()| schema)
     }
 
     /// The schema in Delta's JSON form.

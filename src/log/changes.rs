@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 
+use super::catch_up::commits_after;
 use super::commit_file::CommitFile;
 use super::file_rows::{FileRows, RowDifference};
 use super::history::{CommitTimes, version_at};
@@ -100,7 +101,7 @@ impl ChangeRange {
 
     /// Replaces the commits with those that have been made since, in the same schema.
     pub async fn advance(&mut self) -> Result<()> {
-        let Some(commits) = self.log.commits_after(&self.last).await? else {
+        let Some(commits) = commits_after(&self.last).await? else {
             return Err(Error::not_found(format!(
                 "the log was cleaned up or replaced after version {}",
                 self.last.version()

@@ -1,5 +1,6 @@
 //! Version checksum files, which say how many files and bytes a version has.
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
@@ -7,7 +8,9 @@ use super::commit_file::{COMMIT_ID, CommitFile};
 use super::listing::checksum_uri;
 use super::snapshot::Snapshot;
 use crate::error::{Error, Result};
+use crate::format::Version;
 use crate::format::action::{Actions, Metadata, Protocol};
+use crate::storage::Storage;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -45,8 +48,12 @@ struct Checksum<'a> {
     protocol: &'a Protocol,
 }
 
+pub(super) async fn fetch(storage: &Storage, version: Version) -> Option<Bytes> {
+    Some(storage.read_lines(&checksum_uri(version)).await.ok()?.0)
+}
+
 /// What the checksum of this very commit says. One that is missing or unreadable says nothing.
-pub(super) async fn read(snapshot: &Snapshot) -> Option<Size> {
+pub(super) fn size_in(snapshot: &Snapshot, checksum: Option<Bytes>) -> Option<Size> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Stored {
@@ -55,8 +62,7 @@ pub(super) async fn read(snapshot: &Snapshot) -> Option<Size> {
         table_size_bytes: u64,
     }
 
-    let (bytes, _) = snapshot.storage().read(&checksum_uri(snapshot.version())).await.ok()?;
-    let Stored { txn_id, num_files, table_size_bytes } = serde_json::from_slice(&bytes).ok()?;
+    let Stored { txn_id, num_files, table_size_bytes } = serde_json::from_slice(&checksum?).ok()?;
     let is_its_own =
         |commit: &std::sync::Arc<CommitFile>| commit.actions.info.get(COMMIT_ID) == txn_id.as_ref();
     snapshot.tail().last().is_none_or(is_its_own).then_some(Size { num_files, table_size_bytes })
@@ -102,7 +108,7 @@ pub(crate) async fn write(
         Some(size) => size,
         None => size_of(snapshot).await?,
     };
-    snapshot.record_size(size);
+    snapshot.record_size(Some(size));
     let checksum = Checksum {
         txn_id: commit.actions.info.get(COMMIT_ID),
         size,

@@ -99,6 +99,8 @@ async fn oldest_to_keep(
 }
 
 async fn delete_unused_sidecars(storage: &Storage) -> Result<()> {
+    // A younger one may belong to a checkpoint that is still being written.
+    let cutoff_ms = midnight(storage.now_ms() - DAY_MS);
     let sidecars = storage.list(SIDECAR_DIRECTORY, "").await?;
     if sidecars.is_empty() {
         return Ok(());
@@ -110,8 +112,7 @@ async fn delete_unused_sidecars(storage: &Storage) -> Result<()> {
             in_use.extend(actions.sidecars.iter().map(sidecar_name));
         }
     }
-    // A younger one may belong to a checkpoint that is still being written.
-    let cutoff_ms = midnight(storage.now_ms() - DAY_MS);
+
     for (name, info) in sidecars {
         let uri = format!("{SIDECAR_DIRECTORY}/{name}");
         if in_use.contains(&name) || !name.ends_with(".parquet") {

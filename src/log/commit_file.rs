@@ -63,7 +63,8 @@ impl CommitFile {
 
     async fn read_span(storage: &Storage, span: &Span) -> Result<Option<Arc<Self>>> {
         let uri = uri_of(span);
-        let found = optional(storage.read(&uri).await).map_err(|error| error.context(&uri))?;
+        let found =
+            optional(storage.read_lines(&uri).await).map_err(|error| error.context(&uri))?;
         let Some((bytes, info)) = found else { return Ok(None) };
         let commit = Self::new(*span.end(), parse(bytes, &uri).await?, info.stamp);
         if span.start() != span.end() {

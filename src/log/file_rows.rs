@@ -52,6 +52,7 @@ pub(crate) async fn deleted_rows(storage: &Storage, file: &DataFile) -> Result<P
         let decoded = async { vector.decode_framed(&storage.read_range(&uri, range).await?) };
         decoded.await.map_err(|error| match error.kind() {
             ErrorKind::NotFound => Error::corrupt(format!("{uri} was deleted or vacuumed")),
+            ErrorKind::Unsupported => error,
             _ => error.context(&uri),
         })
     };
@@ -65,8 +66,15 @@ impl Snapshot {
     /// The positions in `file` that its deletion vector marks, ascending and counted from zero.
     /// Whoever reads a [`Split`](crate::Split) must leave those rows out.
     pub async fn deleted_rows(&self, file: &DataFile) -> Result<Vec<u64>> {
-        let positions = deleted_rows(self.storage(), file).await;
-        Ok(positions.map_err(|error| error.in_table(&self.storage().name))?.into_iter().collect())
+        let list = async {
+            let (positions, mut list) = (deleted_rows(self.storage(), file).await?, Vec::new());
+            // A few bytes can mark billions of rows.
+            list.try_reserve_exact(positions.len() as usize)
+                .map_err(|error| Error::wrap(ErrorKind::Io, error))?;
+            list.extend(positions);
+            Ok(list)
+        };
+        list.await.map_err(|error: Error| error.in_table(&self.storage().name))
     }
 }
 

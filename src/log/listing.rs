@@ -42,7 +42,7 @@ pub(super) struct LastCheckpoint {
 
 /// The version that `_last_checkpoint` names. It only saves listing, so any failure is no hint.
 pub(super) async fn checkpoint_hint(storage: &Storage) -> Option<Version> {
-    let (bytes, _) = storage.read(LAST_CHECKPOINT).await.ok()?;
+    let (bytes, _) = storage.read_lines(LAST_CHECKPOINT).await.ok()?;
     serde_json::from_slice::<LastCheckpoint>(&bytes).ok().map(|hint| hint.version)
 }
 
@@ -133,6 +133,12 @@ impl Listing {
                 .insert(0, files.into_values().collect());
         }
         listing
+    }
+
+    /// Whether it has a commit or a checkpoint that `other` lacks.
+    pub fn has_more_than(&self, other: &Self) -> bool {
+        self.commits.keys().any(|version| !other.commits.contains_key(version))
+            || self.checkpoints.keys().any(|version| !other.checkpoints.contains_key(version))
     }
 
     pub fn latest(&self) -> Option<Version> {

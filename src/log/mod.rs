@@ -1,5 +1,6 @@
 //! The transaction log: listing, replay, checkpoints and snapshots.
 
+pub(crate) mod catch_up;
 #[cfg(feature = "engine")]
 pub(crate) mod changes;
 mod checkpoint;
@@ -20,11 +21,12 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
 
+use self::catch_up::commits_after;
 use self::commit_file::CommitFile;
 use self::listing::checkpoint_hint;
 use self::load::Wanted;
 use self::snapshot::Snapshot;
-use crate::error::{Error, Result, optional};
+use crate::error::{Error, Result};
 use crate::format::Version;
 use crate::format::definition::Definition;
 use crate::storage::Storage;
@@ -67,7 +69,7 @@ impl Log {
     pub async fn latest_if_exists(&self) -> Result<Option<Snapshot>> {
         let known = self.newest.lock().clone();
         if let Some(known) = known
-            && let Some(commits) = self.commits_after(&known).await?
+            && let Some(commits) = commits_after(&known).await?
         {
             let caught_up = known.advance(&commits)?;
             if commits.is_empty() || !self.has_newer_checkpoint(&caught_up).await {
@@ -92,21 +94,6 @@ impl Log {
         load::snapshot(&self.storage, &Wanted { version: Some(version), ..Wanted::default() })
             .await?
             .ok_or_else(no_table)
-    }
-
-    /// The commits after `base`, or `None` if the log no longer continues from it: it has been
-    /// cleaned up past it, or the table has been recreated.
-    pub async fn commits_after(&self, base: &Snapshot) -> Result<Option<Vec<Arc<CommitFile>>>> {
-        let mut commits = Vec::new();
-        while let Some(commit) =
-            CommitFile::read(&self.storage, base.version() + 1 + commits.len() as u64).await?
-        {
-            commits.push(commit);
-        }
-        // Cleanup goes oldest first, so if the base is still there, nothing after it was deleted.
-        let (uri, stamp) = base.last_file();
-        let found = optional(self.storage.info(&uri).await)?;
-        Ok(found.is_some_and(|found| found.stamp == stamp).then_some(commits))
     }
 
     /// Whether a long-lived handle should drop its tail for a checkpoint that another wrote.

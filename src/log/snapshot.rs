@@ -35,8 +35,8 @@ struct State {
     /// The commits after the checkpoint.
     tail: Vec<Arc<CommitFile>>,
     files: OnceCell<Arc<FileIndex>>,
-    /// What the version's checksum says.
-    size: Mutex<Option<Size>>,
+    /// What the version's checksum says, once that has been looked for.
+    size: Mutex<Option<Option<Size>>>,
     /// The same version, rebuilt because the checkpoint turned out to be damaged.
     rebuilt: OnceCell<Snapshot>,
 }
@@ -187,15 +187,14 @@ impl Snapshot {
     }
 
     pub(super) async fn recorded_size(&self) -> Option<Size> {
-        let known = *self.0.size.lock();
-        if known.is_some() {
-            known
-        } else {
-            checksum::read(self).await.inspect(|size| self.record_size(*size))
+        if let Some(known) = *self.0.size.lock() {
+            return known;
         }
+        let size = checksum::size_in(self, checksum::fetch(self.storage(), self.version()).await);
+        *self.0.size.lock().get_or_insert(size)
     }
 
-    pub(super) fn record_size(&self, size: Size) {
+    pub(super) fn record_size(&self, size: Option<Size>) {
         *self.0.size.lock() = Some(size);
     }
 

@@ -7,7 +7,7 @@ use super::checkpoint::{self, Checkpoint};
 use super::cleanup::clean_up;
 use super::commit_file::CommitFile;
 use super::listing::{Listing, checkpoint_uri};
-use super::load::{Segment, Wanted, warn_of_fallback};
+use super::load::{Segment, Wanted, despite_cleanup, spans, warn_of_fallback};
 use super::snapshot::Snapshot;
 use super::{Log, no_table};
 use crate::error::{ErrorKind, Result, optional};
@@ -41,6 +41,15 @@ impl Log {
     /// Checkpoints a version, by default the latest, replacing a checkpoint of it that is damaged.
     pub async fn checkpoint(&self, version: Option<Version>) -> Result<Version> {
         let listing = Listing::from_version(&self.storage, 0).await?;
+        despite_cleanup(&self.storage, listing, |listing| self.checkpoint_listed(version, listing))
+            .await
+    }
+
+    async fn checkpoint_listed(
+        &self,
+        version: Option<Version>,
+        listing: Arc<Listing>,
+    ) -> Result<Version> {
         let (mut wanted, mut first_damage) = (Wanted { version, ..Wanted::default() }, None);
         loop {
             let segment =
@@ -66,7 +75,7 @@ impl Log {
     async fn checkpoint_segment(&self, segment: &Segment, listing: &Listing) -> Result<()> {
         let (storage, checkpoint) = (&self.storage, segment.checkpoint.clone());
         let state = async {
-            let spans = segment.spans(listing)?;
+            let spans = spans(listing, segment.checkpoint_version(), segment.version)?;
             // Only reading a compaction file whole shows whether it is sound.
             let tail = match spans.iter().all(|span| span.start() == span.end()) {
                 true => Tail::Stored(spans),

@@ -17,6 +17,26 @@ fn store_path(encoded: &str) -> Result<Path> {
     Path::from_url_path(encoded).map_err(|error| Error::wrap(ErrorKind::InvalidInput, error))
 }
 
+/// Refuses a location that may hold a credential, as it would show in every message.
+pub(super) fn check_no_secret(location: &str) -> Result<()> {
+    let Some((scheme, rest)) = location.split_once("://") else { return Ok(()) };
+    // A secret key may have a slash in it.
+    let has_password =
+        rest.contains('@') && rest.split(['/', '@']).next().is_some_and(|user| user.contains(':'));
+    match scheme != "file" && (has_password || rest.contains(['?', '#'])) {
+        true => Err(Error::invalid(format!(
+            "a table's {scheme}:// URL cannot have a password, '?' or '#'; give credentials in the \
+             environment or as storage options, and write %3F or %23 for those characters"
+        ))),
+        false => Ok(()),
+    }
+}
+
+/// The URL of a location that is not on a local disk.
+pub(super) fn remote_url(location: &str) -> Option<Url> {
+    as_url(location).filter(|url| url.scheme() != "file")
+}
+
 /// A table's root as a URL, and as a path in its store.
 pub(super) struct Root {
     pub url: Url,
@@ -25,17 +45,14 @@ pub(super) struct Root {
 
 impl Root {
     pub fn local(location: &str) -> Result<Self> {
-        let invalid = || Error::invalid("the location is not a valid local path");
+        let invalid = || Error::invalid("the location is not a valid path or URL");
         let path = match as_url(location) {
-            Some(url) if url.scheme() == "file" => url.to_file_path().map_err(|()| invalid())?,
-            Some(url) => {
-                return Err(Error::unsupported(format!(
-                    "'{}' locations are not supported; use a local path, or from Rust hand in a \
-                     store with Options::store",
-                    url.scheme()
-                )));
+            Some(url) => url.to_file_path().map_err(|()| invalid())?,
+            None if location.is_empty()
+                || location.split_once("://").is_some_and(|(scheme, _)| !scheme.contains('/')) =>
+            {
+                return Err(invalid());
             }
-            None if location.is_empty() => return Err(invalid()),
             None => PathBuf::from(location),
         };
         let url = Url::from_directory_path(resolve_parents(&std::path::absolute(path)?))
@@ -61,8 +78,11 @@ impl Root {
             {
                 store_path(url.path())
             }
-            Some(_) => {
-                return Err(Error::unsupported(format!("the file '{uri}' is in another store")));
+            Some(url) => {
+                let place = format!("{}://{}", url.scheme(), url.host_str().unwrap_or_default());
+                return Err(Error::unsupported(format!(
+                    "the log names a file in another store, {place}"
+                )));
             }
             None if uri.starts_with('/') => store_path(uri),
             None => store_path(uri.trim_start_matches("./"))

@@ -3,19 +3,22 @@
 //! Local reads go straight to the file system: they come from the page cache in less time than
 //! `object_store` takes to hand them to another thread.
 
+mod cloud;
 mod disk;
 pub(crate) mod environment;
 #[cfg(feature = "engine")]
 pub(crate) mod footer_cache;
+mod lines;
 mod location;
 pub(crate) mod options;
+mod probe;
 pub(crate) mod reader;
 pub(crate) mod task;
 pub(crate) mod upload;
 pub(crate) mod whole_file;
 
 use std::fs;
-use std::io::{Read, Write};
+use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -28,6 +31,8 @@ use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use self::disk::Syncs;
 use self::location::Root;
 use self::options::Options;
+use self::probe::Probe;
+use self::upload::Aborts;
 use crate::error::{Error, Result, optional};
 
 /// Requests in flight at once.
@@ -78,23 +83,38 @@ pub(crate) struct Storage {
     root: Root,
     store: Arc<dyn ObjectStore>,
     local: Option<Arc<LocalFileSystem>>,
+    /// `None` on a disk.
+    probe: Option<Arc<Probe>>,
+    aborts: Aborts,
 }
 
 impl Storage {
     pub fn new(location: &str, options: Options) -> Result<Self> {
-        let (root, store, local) = match &options.store {
-            Some(store) => (Root::in_store(location), store.clone(), None),
-            None => {
+        location::check_no_secret(location)?;
+        Self::connect(location, options).map_err(|error| error.in_table(location))
+    }
+
+    fn connect(location: &str, options: Options) -> Result<Self> {
+        cloud::check_known(&options.store_settings)?;
+        let (root, store, local) = match (&options.store, location::remote_url(location)) {
+            (Some(store), _) => (Root::in_store(location)?, store.clone(), None),
+            (None, Some(url)) => {
+                (Root::in_store(location)?, cloud::connect(&url, &options.store_settings)?, None)
+            }
+            (None, None) => {
                 let local = Arc::new(LocalFileSystem::new().with_fsync(options.sync));
-                (Root::local(location), local.clone() as Arc<dyn ObjectStore>, Some(local))
+                (Root::local(location)?, local.clone() as Arc<dyn ObjectStore>, Some(local))
             }
         };
+        let probe_path = root.locate(probe::FILE_NAME)?;
         Ok(Self {
             name: location.to_owned(),
             options,
             #[cfg(feature = "engine")]
             footers: Default::default(),
-            root: root.map_err(|error| error.in_table(location))?,
+            probe: local.is_none().then(|| Probe::new(store.clone(), probe_path)),
+            aborts: Aborts::default(),
+            root,
             store,
             local,
         })
@@ -140,20 +160,6 @@ impl Storage {
         }
     }
 
-    pub async fn read(&self, uri: &str) -> Result<(Bytes, FileInfo)> {
-        let path = self.locate(uri)?;
-        let Some(path) = self.on_disk(&path)? else {
-            let found = self.store.get(&path).await?;
-            let info = found.meta.clone().into();
-            return Ok((found.bytes().await?, info));
-        };
-        let file = fs::File::open(path)?;
-        let info = FileInfo::local(&file.metadata()?)?;
-        let mut bytes = Vec::with_capacity(info.size as usize);
-        file.take(info.size).read_to_end(&mut bytes)?;
-        Ok((bytes.into(), info))
-    }
-
     /// The files directly in `directory` whose names sort after `after`, in no order. A store
     /// gives their details for free; a disk does not.
     pub async fn list(
@@ -181,6 +187,14 @@ impl Storage {
             files.extend(name.filter(|name| name.as_str() > after).map(|name| (name, None)));
         }
         Ok(files)
+    }
+
+    /// Refuses a store in which [`Self::put_if_absent`] cannot be relied on.
+    pub async fn check_conditional_put(&self) -> Result<()> {
+        match &self.probe {
+            Some(probe) => probe.check().await,
+            None => Ok(()),
+        }
     }
 
     /// Stores a file whole, or fails with `AlreadyExists`. By the time that it can be
@@ -212,7 +226,20 @@ impl Storage {
     }
 
     pub async fn delete(&self, uri: &str) -> Result<()> {
-        Ok(self.store.delete(&self.locate(uri)?).await?)
+        let path = self.locate(uri)?;
+        let is_inside = match self.on_disk(&path)?.zip(self.on_disk(&self.root.path)?) {
+            // A directory on the way may be a symbolic link.
+            Some((file, root)) => {
+                file.parent().unwrap_or(&file).canonicalize()?.starts_with(root.canonicalize()?)
+            }
+            None => path.prefix_matches(&self.root.path),
+        };
+        if !is_inside {
+            return Err(Error::invalid(format!(
+                "{uri} lies outside the table, so it is not deleted"
+            )));
+        }
+        Ok(self.store.delete(&path).await?)
     }
 
     /// Deletes files that no commit refers to. One that stays behind only wastes space.
@@ -222,6 +249,7 @@ impl Storage {
                 tracing::debug!(uri, %error, "could not delete an unused file");
             }
         };
+        self.aborts.wait().await;
         stream::iter(uris).for_each_concurrent(CONCURRENT_REQUESTS, delete).await;
     }
 

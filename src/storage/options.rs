@@ -1,5 +1,6 @@
 //! Settings of a table handle.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,19 +9,39 @@ use object_store::ObjectStore;
 use super::environment::{Environment, System};
 
 /// How a handle reaches its table, and the resources that its operations may use.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Options {
     pub(crate) store: Option<Arc<dyn ObjectStore>>,
+    pub(crate) store_settings: StoreSettings,
     pub(crate) environment: Arc<dyn Environment>,
     pub(crate) sync: bool,
     pub(crate) commit_deadline: Duration,
     pub(crate) memory_limit: Option<usize>,
 }
 
+#[derive(Clone, Default)]
+pub(crate) struct StoreSettings(pub Vec<(String, String)>);
+
+/// Without the settings' values or the store's insides, either of which may be a credential.
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options")
+            .field(
+                "storage_options",
+                &Vec::from_iter(self.store_settings.0.iter().map(|(key, _)| key)),
+            )
+            .field("sync", &self.sync)
+            .field("commit_deadline", &self.commit_deadline)
+            .field("memory_limit", &self.memory_limit)
+            .finish_non_exhaustive()
+    }
+}
+
 impl Default for Options {
     fn default() -> Self {
         Self {
             store: None,
+            store_settings: StoreSettings::default(),
             environment: Arc::new(System),
             sync: true,
             commit_deadline: Duration::from_secs(600),
@@ -36,6 +57,14 @@ impl Options {
     /// [`PutMode::Create`]: object_store::PutMode::Create
     pub fn store(self, store: Arc<dyn ObjectStore>) -> Self {
         Self { store: Some(store), ..self }
+    }
+
+    /// Configures the store of an `s3://`, `az://` or `gs://` table. The keys are the usual
+    /// environment variables' names, in any letter case, and override those: `aws_endpoint_url`,
+    /// `azure_storage_account_key`. An unknown one is an error when the table is reached.
+    pub fn storage_option(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.store_settings.0.push((key.into(), value.into()));
+        self
     }
 
     /// Replaces the system's clock and random ids.

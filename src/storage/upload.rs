@@ -5,8 +5,11 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use object_store::buffered::BufWriter;
-use tokio::io::AsyncWriteExt;
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt, PutPayloadMut, WriteMultipart};
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
 
 use super::Storage;
 use super::disk::{failed, in_directory};
@@ -18,10 +21,31 @@ const SYNC_AHEAD_BYTES: usize = 4 << 20;
 
 /// The size of each part that goes to an object store.
 const PART_BYTES: usize = 10 << 20;
+const PARTS_IN_FLIGHT: usize = 4;
 
 pub(crate) enum Upload {
     Local(LocalFile),
-    Object(Box<BufWriter>),
+    Object(Box<Object>),
+}
+
+/// Put in one request if it is small, and else in parts.
+pub(crate) struct Object {
+    store: Arc<dyn ObjectStore>,
+    path: Path,
+    held: PutPayloadMut,
+    parts: Option<WriteMultipart>,
+    aborts: Aborts,
+}
+
+/// Unfinished uploads that are being given up. A store would otherwise keep their parts for ever.
+#[derive(Clone, Default)]
+pub(super) struct Aborts(Arc<Mutex<Vec<JoinHandle<object_store::Result<()>>>>>);
+
+impl Aborts {
+    pub async fn wait(&self) {
+        let aborts = std::mem::take(&mut *self.0.lock());
+        futures::future::join_all(aborts).await;
+    }
 }
 
 /// Written in place: its name is unique, and no reader knows it before the commit.
@@ -49,11 +73,17 @@ impl Storage {
                 unsynced_bytes: 0,
                 syncing: None,
             }),
-            None => Upload::Object(Box::new(BufWriter::with_capacity(
-                self.store.clone(),
-                path,
-                PART_BYTES,
-            ))),
+            None => {
+                self.probe.iter().for_each(|probe| probe.start());
+                let (store, aborts) = (self.store.clone(), self.aborts.clone());
+                Upload::Object(Box::new(Object {
+                    store,
+                    path,
+                    held: PutPayloadMut::new(),
+                    parts: None,
+                    aborts,
+                }))
+            }
         })
     }
 }
@@ -62,13 +92,7 @@ impl Upload {
     pub async fn write(&mut self, bytes: Vec<u8>) -> Result<()> {
         match self {
             Self::Local(file) => file.write(bytes).await,
-            Self::Object(writer) => {
-                let written = writer.put(bytes.into()).await;
-                if written.is_err() {
-                    let _ = writer.abort().await;
-                }
-                Ok(written?)
-            }
+            Self::Object(object) => object.write(bytes).await,
         }
     }
 
@@ -77,7 +101,39 @@ impl Upload {
         self.write(bytes).await?;
         match self {
             Self::Local(mut file) => file.end_sync().await,
-            Self::Object(mut writer) => Ok(writer.shutdown().await?),
+            Self::Object(mut object) => object.finish().await,
+        }
+    }
+}
+
+impl Object {
+    async fn write(&mut self, bytes: Vec<u8>) -> Result<()> {
+        self.held.push(bytes.into());
+        if self.parts.is_none() && self.held.content_length() > PART_BYTES {
+            let upload = self.store.put_multipart(&self.path).await?;
+            self.parts = Some(WriteMultipart::new_with_chunk_size(upload, PART_BYTES));
+        }
+        if let Some(parts) = &mut self.parts {
+            parts.wait_for_capacity(PARTS_IN_FLIGHT).await?;
+            std::mem::take(&mut self.held).freeze().into_iter().for_each(|bytes| parts.put(bytes));
+        }
+        Ok(())
+    }
+
+    async fn finish(&mut self) -> Result<()> {
+        match self.parts.take() {
+            // It aborts the upload itself if it fails.
+            Some(parts) => parts.finish().await?,
+            None => self.store.put(&self.path, std::mem::take(&mut self.held).freeze()).await?,
+        };
+        Ok(())
+    }
+}
+
+impl Drop for Object {
+    fn drop(&mut self) {
+        if let (Some(parts), Ok(runtime)) = (self.parts.take(), Handle::try_current()) {
+            self.aborts.0.lock().push(runtime.spawn(parts.abort()));
         }
     }
 }

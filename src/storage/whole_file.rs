@@ -57,7 +57,9 @@ impl WholeFile<'_> {
             };
         };
         if !storage.is_local() {
-            return upload.finish(last?).await;
+            let finished = async move { upload.finish(last?).await }.await;
+            storage.aborts.wait().await;
+            return finished;
         }
         let rename = async {
             upload.finish(last?).await?;

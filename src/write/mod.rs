@@ -10,6 +10,7 @@ mod runs;
 pub(crate) mod source;
 pub(crate) mod spill;
 mod split;
+mod uploads;
 
 use std::sync::Arc;
 

@@ -8,6 +8,7 @@ use parquet::file::writer::SerializedFileWriter;
 use super::FileOptions;
 use super::encode::{EncodedRowGroup, RowGroupEncoder};
 use super::file_stats::StatsColumns;
+use super::uploads::Uploads;
 use crate::error::Result;
 use crate::format::action::{DataFile, TextMap};
 use crate::format::definition::Definition;
@@ -28,6 +29,7 @@ pub(crate) struct Target {
     directory: &'static str,
     /// The URI of every file that was started, to delete if the write fails.
     started: Mutex<Vec<String>>,
+    uploads: Uploads,
 }
 
 impl Target {
@@ -45,11 +47,18 @@ impl Target {
             target_bytes: options.target_bytes.unwrap_or(definition.properties.target_file_bytes),
             directory: options.directory,
             started: Mutex::default(),
+            uploads: Uploads::new(),
         })
     }
 
-    /// Deletes every file. Nothing may still be writing one.
+    /// Waits until every file that was closed is stored.
+    pub async fn stored(&self) -> Result<()> {
+        self.uploads.wait().await
+    }
+
+    /// Deletes every file. Nothing may still be adding rows to one.
     pub async fn discard(&self) {
+        let _ = self.stored().await;
         let started = std::mem::take(&mut *self.started.lock());
         self.storage.discard(started).await;
     }
@@ -124,7 +133,7 @@ impl PartitionFiles {
         let OpenFile { uri, mut writer, upload, .. } = *file;
         let (size, rest) = (writer.bytes_written() as u64, std::mem::take(writer.inner_mut()));
         drop(writer);
-        upload.finish(rest).await?;
+        target.uploads.finish(upload, rest, size).await?;
         self.finished.push(Arc::new(DataFile {
             partition_values: self.values.clone(),
             modification_time: target.storage.now_ms(),

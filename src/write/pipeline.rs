@@ -192,12 +192,14 @@ impl Pipeline {
                 .extend(partition.files.take().expect("finished only once").take().await?.finished);
             written.rows += partition.rows;
         }
-        Ok(written)
+        self.target.stored().await.map(|()| written)
     }
 
     /// Deletes every file, once no job can still be writing one.
     pub async fn discard(self) {
         let _all = acquire(&self.slots, self.slot_count).await;
+        // Dropping a file that is still open aborts its upload.
+        drop(self.partitions);
         self.target.discard().await;
     }
 }

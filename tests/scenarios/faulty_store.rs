@@ -36,7 +36,6 @@ pub struct FaultyStore {
     faults: Mutex<VecDeque<Fault>>,
     is_down: Mutex<bool>,
     pub refuses_checkpoints: Mutex<bool>,
-    pub reads: AtomicUsize,
 }
 
 /// Time that passes only when a writer pauses.
@@ -103,7 +102,8 @@ impl FaultyStore {
         let files: Vec<_> = self.inner.list(None).collect().await;
         files
             .iter()
-            .filter(|file| !file.as_ref().unwrap().location.as_ref().contains("_delta_log"))
+            .map(|file| file.as_ref().unwrap().location.as_ref())
+            .filter(|path| !path.contains("_delta_log") && !path.ends_with("_probe"))
             .count()
     }
 
@@ -168,7 +168,7 @@ impl ObjectStore for FaultyStore {
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
         self.check_up()?;
-        self.reads.fetch_add(1, Ordering::Relaxed);
+
         self.inner.get_opts(path, options).await
     }
 

@@ -20,6 +20,7 @@ mod encodings;
 mod faulty_store;
 mod features;
 mod generated_columns;
+mod hostile_tables;
 mod identity_and_defaults;
 mod in_commit_timestamps;
 mod input_files;

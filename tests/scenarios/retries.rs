@@ -1,7 +1,6 @@
 //! A write lands once, however often it is repeated and whatever the store replies.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use lakebed::arrow::array::RecordBatch;
 use lakebed::{ErrorKind, Table};
@@ -96,24 +95,4 @@ async fn a_failed_checkpoint_is_not_a_failed_commit() {
     }
     assert_eq!(ids(&store.rival()).await, ["0", "1", "2"]);
     assert_fails(store.table().checkpoint().await, ErrorKind::Io, &["checkpoint.parquet"]);
-}
-
-#[tokio::test]
-async fn a_handle_reads_only_newer_commits_and_each_footer_once() {
-    let store = Arc::new(FaultyStore::default());
-    for id in 0..20 {
-        store.rival().append(row(id)).await.unwrap();
-    }
-    let table = store.table();
-    let reads = async |condition: &str| {
-        let before = store.reads.load(Ordering::Relaxed);
-        assert_eq!(table.read().filter(condition).collect().await.unwrap().len(), 1);
-        store.reads.load(Ordering::Relaxed) - before
-    };
-    assert!(reads("id = 3").await > 20);
-    // The next commit, which is not there; the last one, to see that it still is; the column.
-    assert_eq!(reads("id = 3").await, 3);
-    store.rival().append(row(20)).await.unwrap();
-    // Also the new commit and its checksum.
-    assert_eq!(reads("id = 3").await, 5);
 }

@@ -192,7 +192,7 @@ async fn a_location_is_text_whatever_it_spells() {
         .unwrap()
         .table_url;
     assert_eq!(sorted(&Table::open(url).await.unwrap().read().collect().await.unwrap()), ["1|%"]);
-    assert_fails(Table::open("s3://bucket/t").await, ErrorKind::Unsupported, &["s3"]);
+    assert_fails(Table::open("hdfs://cluster/t").await, ErrorKind::Unsupported, &["hdfs"]);
 }
 
 #[tokio::test]

@@ -43,6 +43,10 @@ pub struct Cli {
     /// Give up on a commit that other writers keep getting in the way of [default: 600]
     #[arg(long, global = true, value_name = "SECONDS", help_heading = "Output and resources")]
     pub commit_deadline: Option<u64>,
+
+    /// Configure s3://, az:// or gs://, over the environment variable of that name: aws_region=eu-west-1
+    #[arg(long, global = true, value_name = "KEY=VALUE", help_heading = "Output and resources")]
+    pub storage_option: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -60,7 +64,7 @@ pub enum Command {
     #[command(after_help = "Examples:
   table write orders orders.csv --partition-by day --sort-by id
   table write orders 'more/*.parquet' --mode append --merge-schema
-    table write orders today.csv --replace-where \"day = '2027-01-02'\"
+  table write orders today.csv --replace-where \"day = '2027-01-02'\"
   produce | table write events - --from json --mode append --txn loader:42")]
     Write(WriteArgs),
 
@@ -106,7 +110,7 @@ Examples:
     /// Show a table's version, size, schema, protocol and properties
     #[command(after_help = "Example:\n  table describe orders --format json")]
     Describe {
-        /// The table's path
+        /// The table's path or URL
         table: String,
         #[command(flatten)]
         as_of: AsOfArgs,
@@ -115,7 +119,7 @@ Examples:
     /// List commits, newest first
     #[command(after_help = "Example:\n  table history orders --limit 5")]
     History {
-        /// The table's path
+        /// The table's path or URL
         table: String,
         /// Show only this many
         #[arg(long, value_name = "N")]
@@ -135,14 +139,14 @@ Examples:
     /// Write a checkpoint of the latest version, so that the table opens faster
     #[command(after_help = "Example:\n  table checkpoint orders")]
     Checkpoint {
-        /// The table's path
+        /// The table's path or URL
         table: String,
     },
 }
 
 #[derive(Args)]
 pub struct InputArgs {
-    /// The table's path
+    /// The table's path or URL
     pub table: String,
 
     /// CSV, TSV, JSON Lines, Parquet or Arrow: files, folders, globs, or - for standard input
@@ -240,7 +244,7 @@ pub struct MergeArgs {
 
 #[derive(Args)]
 pub struct DeleteArgs {
-    /// The table's path
+    /// The table's path or URL
     pub table: String,
 
     /// A SQL condition on the rows; `true` for all of them
@@ -264,7 +268,7 @@ pub struct UpdateArgs {
 
 #[derive(Args)]
 pub struct ChangesArgs {
-    /// The table's path
+    /// The table's path or URL
     pub table: String,
 
     /// The first version
@@ -314,7 +318,7 @@ impl AsOfArgs {
 
 #[derive(Args)]
 pub struct ScanArgs {
-    /// The table's path
+    /// The table's path or URL
     pub table: String,
 
     /// A SQL condition on the rows

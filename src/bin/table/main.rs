@@ -31,7 +31,7 @@ fn main() -> ExitCode {
     }
     notices::print_warnings();
     let finished = tokio::runtime::Builder::new_multi_thread()
-        .enable_time()
+        .enable_all()
         .thread_stack_size(STACK_BYTES)
         .build()
         .map_err(Error::from)
@@ -64,6 +64,13 @@ async fn run(cli: Cli) -> Result<()> {
         .map(Duration::from_secs)
         .into_iter()
         .fold(options, Options::commit_deadline);
+    for option in &cli.storage_option {
+        // Not left to the argument parser, whose message would repeat a secret.
+        let Some((key, value)) = option.split_once('=') else {
+            return Err(Error::new(ErrorKind::InvalidInput, "--storage-option takes KEY=VALUE"));
+        };
+        options = options.storage_option(key.trim(), value);
+    }
     let table = |location: &str| Table::at(location, options.clone());
     // Opened first, so that a bad path stops a command before it commits.
     let mut output = Output::open(cli.output, cli.format)?;

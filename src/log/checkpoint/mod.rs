@@ -71,7 +71,8 @@ impl Checkpoint {
     pub async fn open_alone(storage: &Storage, version: Version, parts: &[String]) -> Result<Self> {
         let (uri, mut actions, mut stretches) = (&parts[0], Actions::default(), Vec::new());
         let stamp = if uri.ends_with(".json") {
-            let (bytes, info) = storage.read(uri).await.map_err(|error| damaged(uri, error))?;
+            let (bytes, info) =
+                storage.read_lines(uri).await.map_err(|error| damaged(uri, error))?;
             actions = commit_file::parse(bytes, uri).await?;
             info.stamp
         } else {
@@ -126,10 +127,9 @@ impl Checkpoint {
 }
 
 async fn table_actions(stretch: &CheckpointRows) -> Result<Vec<Action>> {
-    let mut actions = Vec::new();
-    for (action, field) in TABLE_ACTIONS {
+    let read = |(action, field)| async move {
         let rows = stretch.rows_with(action, field).await?;
-        actions.extend(stretch.deserialize(stretch.leaves_under(&[action]), &rows).await?);
-    }
-    Ok(actions)
+        stretch.deserialize::<Action>(stretch.leaves_under(&[action]), &rows).await
+    };
+    Ok(try_join_all(TABLE_ACTIONS.map(read)).await?.into_iter().flatten().collect())
 }

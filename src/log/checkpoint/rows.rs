@@ -19,7 +19,7 @@ use serde::de::DeserializeOwned;
 use super::layout::CREATED_BY;
 use crate::error::{Error, ErrorKind, Result};
 use crate::storage::reader::FileReader;
-use crate::storage::{FileInfo, Stamp, Storage, task};
+use crate::storage::{Stamp, Storage, task};
 
 /// Few enough that a batch of statistics is still in the cache when it is parsed.
 const BATCH_ROWS: usize = 2048;
@@ -80,8 +80,7 @@ pub(super) fn mask(len: usize, ranges: impl Iterator<Item = Range<usize>>) -> Bo
 impl CheckpointRows {
     pub(super) async fn all_of(storage: &Storage, uri: &str) -> Result<(Stamp, Vec<Arc<Self>>)> {
         let open = async {
-            let FileInfo { size, stamp, .. } = storage.info(uri).await?;
-            let mut reader = storage.reader(&storage.locate(uri)?, size)?;
+            let (mut reader, stamp) = storage.open(uri).await?;
             let options = ArrowReaderOptions::new()
                 .with_skip_arrow_metadata(true)
                 .with_arrow_string_type(Some(ArrowStringType::Utf8View))

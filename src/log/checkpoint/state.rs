@@ -14,6 +14,7 @@ use futures::{StreamExt, TryStreamExt};
 use super::Checkpoint;
 use crate::error::{Error, Result, optional};
 use crate::format::action::{Actions, FileKey};
+use crate::format::limits::check_lines;
 use crate::log::commit_file::{self, CommitFile, Span, missing, uri_of};
 use crate::log::snapshot::Snapshot;
 use crate::storage::{CONCURRENT_REQUESTS, Storage, task};
@@ -163,6 +164,7 @@ impl LineReader {
         if !range.is_empty() {
             self.unread.start = range.end;
             self.buffer.extend(&self.storage.read_range(&self.uri, range).await?);
+            check_lines(&self.buffer).map_err(|error| error.context(&self.uri))?;
         }
         Ok(())
     }

@@ -72,7 +72,8 @@ pub(super) async fn rewrite(files: Vec<Arc<StoredFile>>) -> Result<Vec<Arc<DataF
     };
     // Every task has ended before anything is deleted.
     let written: Vec<_> = stream::iter(files).map(start).buffered(at_once).collect().await;
-    let written = written.into_iter().collect::<Result<Vec<_>>>();
+    let written =
+        rewriter.target.stored().await.and(written.into_iter().collect::<Result<Vec<_>>>());
     if written.is_err() {
         rewriter.target.discard().await;
     }

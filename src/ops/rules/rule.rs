@@ -11,6 +11,8 @@ use crate::error::{Error, Result};
 use crate::format::cast::{Rejection, Strings, describe_row};
 use crate::format::schema::{Field, Schema};
 
+const SHOWN_BYTES: usize = 400;
+
 /// Some rows' columns, in the table's positions.
 pub(crate) type Columns = Vec<Option<ArrayRef>>;
 
@@ -22,7 +24,8 @@ pub(crate) struct Rule {
 
 impl Rule {
     pub fn new(what: String, sql: &str, table: &Schema) -> Result<Self> {
-        let what = format!("{what} ({sql})");
+        let shown = &sql[..sql.floor_char_boundary(SHOWN_BYTES)];
+        let what = format!("{what} ({shown}{})", if shown.len() < sql.len() { "..." } else { "" });
         let expression = RowExpression::compile(sql, table, &session::state(None)?);
         Ok(Self { expression: expression.map_err(|error| error.context(&what))?, what })
     }
@@ -56,7 +59,7 @@ impl Rule {
     ) -> Result<ArrayRef, Rejection> {
         check_spelling(&self.expression.data_type, &field.data_type.to_arrow())
             .map_err(|error| error.context(&self.what))?;
-        let values = self.expression.function().values(&self.expression.arguments(columns, rows)?);
+        let values = self.expression.values(&self.expression.arguments(columns, rows)?);
         let converted =
             to_engine(&values.map_err(|error| error.context(&self.what))?, field, Strings::Convert);
         converted
@@ -66,11 +69,7 @@ impl Rule {
     /// Refuses the first row for which the condition is false or NULL.
     pub fn check(&self, columns: &Columns, rows: usize) -> Result<(), Rejection> {
         let arguments = self.expression.arguments(columns, rows)?;
-        let met = self
-            .expression
-            .function()
-            .is_true(&arguments)
-            .map_err(|error| error.context(&self.what))?;
+        let met = self.expression.is_true(&arguments).map_err(|error| error.context(&self.what))?;
         match (!met.values()).set_indices().next() {
             Some(row) if arguments.num_columns() == 0 => {
                 Err(Rejection::at(row, format!("{} is never met", self.what)))

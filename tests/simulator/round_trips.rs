@@ -1,0 +1,124 @@
+//! What operations cost in a store that takes 30 ms of simulated time to answer.
+
+use std::sync::Arc;
+
+use lakebed::arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use lakebed::{Options, Table};
+
+use crate::history::Dice;
+use crate::history::store::{Connection, STATEMENT};
+use crate::history::world::{Process, World};
+
+const LATENCY_MS: i64 = 30;
+
+#[derive(Clone)]
+struct Meter(World);
+
+impl Meter {
+    fn run<F: Future<Output = ()> + Send + 'static>(work: impl FnOnce(Meter) -> F) {
+        let world = World::new(Dice::from_bytes(Vec::new()));
+        world.state().weather.latency_ms = Some(LATENCY_MS);
+        world.run(STATEMENT.scope(0, work(Meter(world.clone()))));
+    }
+
+    fn new_handle(&self) -> Table {
+        let process = Process::new(&self.0, 0);
+        Table::at(
+            "t",
+            Options::default().store(Arc::new(Connection::new(&process))).environment(process),
+        )
+        .unwrap()
+    }
+
+    /// Asserts how many round trips followed one another, and how many requests there were in all.
+    async fn expect<T>(
+        &self,
+        cost: (i64, usize),
+        work: impl IntoFuture<Output = lakebed::Result<T>>,
+    ) -> T {
+        let (started_ms, earlier) = {
+            let state = self.0.state();
+            (state.now_ms, state.trace.len())
+        };
+        let result = work.await.unwrap();
+        let state = self.0.state();
+        let requests = &state.trace[earlier..];
+        assert_eq!(
+            ((state.now_ms - started_ms) / LATENCY_MS, requests.len()),
+            cost,
+            "{requests:#?}"
+        );
+        result
+    }
+}
+
+/// With this many columns of noise.
+fn rows(ids: std::ops::Range<i64>, noise: usize) -> RecordBatch {
+    let mut random = fastrand::Rng::with_seed(0);
+    let column = |values: Vec<i64>| Arc::new(Int64Array::from(values)) as ArrayRef;
+    let noise = (0..noise)
+        .map(|n| (format!("c{n}"), column(ids.clone().map(|_| random.i64(..)).collect())));
+    RecordBatch::try_from_iter(
+        [("id".to_owned(), column(ids.clone().collect()))].into_iter().chain(noise),
+    )
+    .unwrap()
+}
+
+/// Versions 0 to 13, with a checkpoint at 10.
+async fn table_with_history(meter: &Meter) -> Table {
+    let table = meter.new_handle();
+    for id in 0..14 {
+        table.append(rows(id..id + 1, 0)).property("delta.checkpointInterval", "10").await.unwrap();
+    }
+    table
+}
+
+#[test]
+fn opening_takes_a_listing_and_then_one_round_of_reads() {
+    Meter::run(|meter| async move {
+        let writer = table_with_history(&meter).await;
+        // The hint and the listing; the checkpoint, three commits and the checksum.
+        let table = meter.new_handle();
+        let snapshot = meter.expect((2, 7), table.snapshot()).await;
+        meter.expect((0, 0), snapshot.scan().plan()).await;
+
+        meter.expect((1, 1), table.snapshot()).await;
+        for id in 20..25 {
+            writer.append(rows(id..id + 1, 0)).await.unwrap();
+        }
+        meter.expect((2, 6), table.snapshot()).await;
+    });
+}
+
+#[test]
+fn a_query_reads_only_the_files_that_it_needs_and_all_at_once() {
+    Meter::run(|meter| async move {
+        table_with_history(&meter).await;
+        let table = meter.new_handle();
+        meter.expect((3, 8), table.read().filter("id = 3").collect()).await;
+        meter.expect((2, 14), table.read().filter("id <> 3").collect()).await;
+    });
+}
+
+#[test]
+fn a_large_file_takes_one_request_for_its_footer_and_one_for_neighbouring_columns() {
+    Meter::run(|meter| async move {
+        meter.new_handle().append(rows(0..50_000, 8)).await.unwrap();
+        let table = meter.new_handle();
+        table.snapshot().await.unwrap();
+        meter.expect((3, 3), table.read().filter("id > 10").collect()).await;
+        meter.expect((2, 2), table.read().filter("id > 10").collect()).await;
+    });
+}
+
+#[test]
+fn a_commit_takes_a_look_its_files_itself_and_its_checksum() {
+    Meter::run(|meter| async move {
+        let table = table_with_history(&meter).await;
+        meter.expect((4, 4), table.append(rows(0..9, 0))).await;
+        // A new handle tests the store alongside the upload.
+        let fresh = meter.new_handle();
+        meter.expect((5, 12), fresh.append(rows(0..9, 0))).await;
+        meter.expect((4, 23), fresh.append(rows(0..20, 0)).max_records_per_file(1)).await;
+    });
+}
