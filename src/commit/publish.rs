@@ -35,13 +35,13 @@ pub(super) async fn publish(
         return storage.sync(files).await.map(|()| None);
     }
     let mut attempt = 0;
-    let doubt = loop {
+    let landed = loop {
         let error = match storage.put_if_absent(&uri, bytes.clone(), files).await {
-            Ok(stamp) => return Ok(Some(CommitFile::new(version, actions, stamp))),
+            Ok(stamp) => break Ok(stamp),
             Err(error) => error,
         };
         if error.kind() == ErrorKind::UnknownOutcome {
-            break error;
+            break Err(error);
         }
         // Even "already exists" can be the answer to our own resent request, on NFS as well.
         let error = match CommitFile::read(storage, version).await {
@@ -51,10 +51,8 @@ pub(super) async fn publish(
                 return if failed { Err(error) } else { Ok(None) };
             }
             Ok(Some(found)) => match storage.sync(&[&uri]).await {
-                Ok(()) => {
-                    return Ok(Some(CommitFile::new(version, actions, found.stamp.clone())));
-                }
-                Err(error) => break error,
+                Ok(()) => break Ok(found.stamp.clone()),
+                Err(error) => break Err(error),
             },
             // A file system leaves nothing in flight, so what is not there now never will be.
             Ok(None) if storage.is_local() && !is_too_late() => return Err(error),
@@ -63,12 +61,22 @@ pub(super) async fn publish(
         };
         attempt += 1;
         if attempt == ATTEMPTS {
-            break error;
+            break Err(error);
         }
         storage.options.environment.sleep(FIRST_PAUSE * (1 << (attempt - 1))).await;
         if is_too_late() {
-            break error;
+            break Err(error);
         }
+    };
+    // Cleanup goes oldest first, so while the commit before is there, this version was never freed.
+    let follows_a_commit =
+        async || version > 0 && storage.info(&commit_uri(version - 1)).await.is_ok();
+    let doubt = match landed {
+        Ok(stamp) if !is_too_late() || follows_a_commit().await => {
+            return Ok(Some(CommitFile::new(version, actions, stamp)));
+        }
+        Ok(_) => Error::conflict("it took so long that the log may have been cleaned up past it"),
+        Err(error) => error,
     };
     Err(Error::new(
         ErrorKind::UnknownOutcome,

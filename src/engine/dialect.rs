@@ -78,13 +78,13 @@ pub(crate) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
 /// About how many times one operand is joined to the next, which is what deepens a syntax tree.
 pub(super) fn count_operators(tokens: &[TokenWithSpan]) -> usize {
     use Keyword::{
-        AND, AT, BETWEEN, COLLATE, EXCEPT, ILIKE, IN, INTERSECT, IS, JOIN, LIKE, OR, REGEXP, RLIKE,
-        SIMILAR, UNION, XOR,
+        AND, AT, BETWEEN, COLLATE, EXCEPT, ILIKE, IN, INTERSECT, IS, JOIN, LIKE, MATCH, MEMBER,
+        MINUS, NOT, NOTNULL, OPERATOR, OR, OVERLAPS, REGEXP, RLIKE, SIMILAR, UNION, XOR,
     };
     let is_operator = |&at: &usize| match (&tokens[at].token, &tokens[at + 1].token) {
         (_, Token::Word(word)) => [
-            AND, AT, BETWEEN, COLLATE, EXCEPT, ILIKE, IN, INTERSECT, IS, JOIN, LIKE, OR, REGEXP,
-            RLIKE, SIMILAR, UNION, XOR,
+            AND, AT, BETWEEN, COLLATE, EXCEPT, ILIKE, IN, INTERSECT, IS, JOIN, LIKE, MATCH, MEMBER,
+            MINUS, NOT, NOTNULL, OPERATOR, OR, OVERLAPS, REGEXP, RLIKE, SIMILAR, UNION, XOR,
         ]
         .contains(&word.keyword),
         // `t.a` is one name, but each further step goes a level deeper.

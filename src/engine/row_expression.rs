@@ -14,6 +14,7 @@ use datafusion::logical_expr::{
     Operator, TryCast, Volatility,
 };
 use datafusion::sql::sqlparser::ast::{self, AccessExpr, visit_expressions};
+use datafusion::sql::sqlparser::tokenizer::TokenWithSpan;
 
 use super::condition::{RowFunction, parse_condition};
 use super::layout::engine_schema;
@@ -23,6 +24,7 @@ use crate::format::schema::{ColumnPath, Schema};
 
 /// Far fewer than in a statement, as a table's author may not be its user.
 const MAX_OPERATORS: usize = 1_000;
+const MAX_BYTES: usize = 256 << 10;
 const STACK_BYTES_PER_OPERATOR: usize = 64 << 10;
 
 pub(crate) struct RowExpression {
@@ -41,14 +43,21 @@ fn with_stack<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
     stacker::maybe_grow(bytes, bytes + (2 << 20), work)
 }
 
-fn syntax_of(sql: &str) -> Result<ast::Expr> {
+fn tokens_of(sql: &str) -> Result<Vec<TokenWithSpan>> {
+    if sql.len() > MAX_BYTES {
+        return Err(Error::unsupported(format!("it is over the limit of {} KB", MAX_BYTES >> 10)));
+    }
     let tokens = dialect::tokenize(sql)?;
     if dialect::count_operators(&tokens) > MAX_OPERATORS {
         return Err(Error::unsupported(format!(
             "it is over the limit of {MAX_OPERATORS} operators"
         )));
     }
-    dialect::parse(&tokens, |parser| Ok(parser.parse_expr()?))
+    Ok(tokens)
+}
+
+fn syntax_of(sql: &str) -> Result<ast::Expr> {
+    dialect::parse(&tokens_of(sql)?, |parser| Ok(parser.parse_expr()?))
 }
 
 /// The columns and fields that `sql` names, even if lakebed cannot compute it.
@@ -185,7 +194,7 @@ fn check_types(expr: &Expr, schema: &DFSchema) -> Result<()> {
 
 impl RowExpression {
     pub fn compile(sql: &str, table: &Schema, state: &SessionState) -> Result<Self> {
-        let operators = dialect::count_operators(&dialect::tokenize(sql)?).min(MAX_OPERATORS);
+        let operators = dialect::count_operators(&tokens_of(sql)?);
         let stack_bytes = operators * STACK_BYTES_PER_OPERATOR;
         with_stack(stack_bytes, || Self::plan(sql, table, state, stack_bytes))
     }

@@ -80,11 +80,13 @@ impl ChangeRange {
         }
         range.times.of_version(first)?;
         let start = range.log.snapshot(AsOf::Version(first)).await?;
-        let commits = CommitFile::read_all(
-            start.storage(),
-            (first..=range.last.version()).map(|v| v..=v).collect(),
-        )
-        .await?;
+        let spans = (first..=range.last.version()).map(|v| v..=v).collect();
+        let commits = CommitFile::read_all(start.storage(), spans).await;
+        if commits.is_err() {
+            // Cleanup may have got there first, which is no damage.
+            CommitTimes::of(&range.last).await?.of_version(first)?;
+        }
+        let commits = commits?;
         if first > 0
             && commits[0].actions.metadata.is_some()
             && !commits[0].actions.removes.is_empty()

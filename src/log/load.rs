@@ -131,7 +131,13 @@ impl Segment {
                 "there is no version {version}; the latest is {latest}"
             )));
         }
-        if let Some(earliest) = listing.earliest().filter(|earliest| version < *earliest) {
+        // A checkpoint that was finished after a cleanup stands alone, before the oldest commit.
+        let first_commit = listing.commits.keys().next().copied().filter(|_| {
+            listing.compactions.is_empty() && !listing.checkpoints.contains_key(&version)
+        });
+        if let Some(earliest) =
+            listing.earliest().max(first_commit).filter(|earliest| version < *earliest)
+        {
             return Err(Error::not_found(format!(
                 "version {version} has been cleaned out of the log; the earliest is {earliest}"
             )));

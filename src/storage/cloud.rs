@@ -15,12 +15,10 @@ const STORES: [(&str, &[&str]); 3] =
 /// The builders have the same methods, but no trait.
 #[cfg(any(feature = "s3", feature = "azure", feature = "gcs"))]
 macro_rules! build {
-    ($builder:ty, $prefix:literal, $url:expr, $settings:expr) => {{
-        let mut builder = <$builder>::from_env().with_url($url.as_str());
-        for (key, value) in configuration($prefix, $settings) {
-            if let Ok(key) = key.parse() {
-                builder = builder.with_config(key, value);
-            }
+    ($builder:ty, $prefixes:expr, $url:expr, $settings:expr) => {{
+        let mut builder = <$builder>::new().with_url($url.as_str());
+        for (key, value) in super::cloud_settings::of($prefixes, $settings)? {
+            builder = builder.with_config(key, value);
         }
         let store = builder.build().map_err(|error| Error::invalid(Error::from(error).to_string()));
         Ok(Arc::new(store?))
@@ -32,14 +30,24 @@ pub(super) fn connect(url: &Url, settings: &StoreSettings) -> Result<Arc<dyn Obj
     let feature = STORES.iter().find(|(_, schemes)| schemes.contains(&url.scheme()));
     match feature.map(|(feature, _)| *feature) {
         #[cfg(feature = "s3")]
-        Some("s3") => build!(object_store::aws::AmazonS3Builder, "AWS_", url, settings),
+        Some("s3") => build!(object_store::aws::AmazonS3Builder, &["AWS_"], url, settings),
         #[cfg(feature = "azure")]
         Some("azure") => {
-            build!(object_store::azure::MicrosoftAzureBuilder, "AZURE_", url, settings)
+            build!(
+                object_store::azure::MicrosoftAzureBuilder,
+                &["AZURE_", "IDENTITY_ENDPOINT"],
+                url,
+                settings
+            )
         }
         #[cfg(feature = "gcs")]
         Some("gcs") => {
-            build!(object_store::gcp::GoogleCloudStorageBuilder, "GOOGLE_", url, settings)
+            build!(
+                object_store::gcp::GoogleCloudStorageBuilder,
+                &["GOOGLE_", "SERVICE_ACCOUNT"],
+                url,
+                settings
+            )
         }
         Some(feature) => Err(Error::unsupported(format!("it needs the Cargo feature '{feature}'"))),
         None => Err(Error::unsupported(format!(
@@ -48,25 +56,6 @@ pub(super) fn connect(url: &Url, settings: &StoreSettings) -> Result<Arc<dyn Obj
             url.scheme()
         ))),
     }
-}
-
-/// The environment's settings and then the options, which override them.
-#[cfg(any(feature = "s3", feature = "azure", feature = "gcs"))]
-fn configuration(prefix: &str, settings: &StoreSettings) -> Vec<(String, String)> {
-    let variables = std::env::vars_os()
-        .filter_map(|(key, value)| key.into_string().ok().zip(value.into_string().ok()))
-        .filter(|(key, _)| key.starts_with(prefix));
-    let mut all = Vec::new();
-    for (key, value) in variables.chain(settings.0.clone()) {
-        // A secret that was read from a file often ends in a newline, which no header can hold.
-        let (key, value) = (key.to_ascii_lowercase(), value.trim().to_owned());
-        let is_endpoint = key.contains("endpoint") || key.ends_with("base_url");
-        if is_endpoint && value.starts_with("http://") {
-            all.insert(0, ("allow_http".to_owned(), "true".to_owned()));
-        }
-        all.push((key, value));
-    }
-    all
 }
 
 /// Refuses an option that no store has. One session may reach several stores, so each takes its own.
@@ -81,9 +70,13 @@ pub(super) fn check_known(settings: &StoreSettings) -> Result<()> {
     ];
     let is_known = |key: &str| tests.iter().any(|test| test(&key.to_ascii_lowercase()));
     match settings.0.iter().find(|(key, _)| !is_known(key)) {
+        // After a mistyped `=`, the rest is a secret.
         Some((key, _)) => Err(Error::invalid(format!(
-            "there is no storage option '{key}'; they are named as the environment variables are, \
-             such as aws_endpoint_url or azure_storage_account_name"
+            "there is no storage option '{}'; they are named as the environment variables are, \
+             such as aws_endpoint_url or azure_storage_account_name",
+            key.split(|c: char| !c.is_ascii_alphanumeric() && !"_.-".contains(c))
+                .next()
+                .unwrap_or_default()
         ))),
         None => Ok(()),
     }

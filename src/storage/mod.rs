@@ -4,6 +4,8 @@
 //! `object_store` takes to hand them to another thread.
 
 mod cloud;
+#[cfg(any(feature = "s3", feature = "azure", feature = "gcs"))]
+mod cloud_settings;
 mod disk;
 pub(crate) mod environment;
 #[cfg(feature = "engine")]

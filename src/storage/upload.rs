@@ -121,6 +121,10 @@ impl Object {
     }
 
     async fn finish(&mut self) -> Result<()> {
+        if let Some(parts) = &mut self.parts {
+            // Until they are taken, dropping this aborts them.
+            parts.wait_for_capacity(0).await?;
+        }
         match self.parts.take() {
             // It aborts the upload itself if it fails.
             Some(parts) => parts.finish().await?,

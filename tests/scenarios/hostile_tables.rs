@@ -46,11 +46,22 @@ async fn a_stored_expression_cannot_overflow_the_stack() {
         });
         t.reopen().append(batch("id LONG", json!([[1]]))).await
     };
-    for link in [" - 1", " IS NULL", "::LONG", " % 7", "[0]", " LIKE 'a'", ".a"] {
+    for link in [
+        " - 1",
+        " IS NULL",
+        "::LONG",
+        " % 7",
+        "[0]",
+        " LIKE 'a'",
+        ".a",
+        " OVERLAPS id",
+        " NOT NULL",
+    ] {
         let error =
-            append_under(format!("id{} < 9", link.repeat(300_000))).await.unwrap_err().to_string();
+            append_under(format!("id{} < 9", link.repeat(20_000))).await.unwrap_err().to_string();
         assert!(error.contains("limit") && error.len() < 1_000, "{link}: {error}");
     }
+    assert_fails(append_under(" ".repeat(1 << 20)).await, ErrorKind::Unsupported, &["256 KB"]);
     assert_fails(append_under("(".repeat(900)).await, ErrorKind::InvalidInput, &["deeply"]);
     append_under(format!("id IN ({}1)", "-5, ".repeat(5_000))).await.unwrap();
     append_under(vec!["id = 1"; 500].join(" OR ")).await.unwrap();

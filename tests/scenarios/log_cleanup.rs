@@ -102,3 +102,17 @@ async fn protected_checkpoints_go_only_all_at_once() {
     (0..6).for_each(|version| age(t.log_file(version, "json"), 32));
     assert_eq!(first_name_after_cleanup(&t).await, "0.crc");
 }
+
+/// A writer can finish its checkpoint after another has cleaned up past it.
+#[tokio::test]
+async fn a_checkpoint_that_outlived_its_commits_is_neither_the_latest_nor_damage() {
+    let t = Scratch::after("CREATE TABLE $t (id LONG); INSERT INTO $t VALUES (1)").await;
+    t.table.checkpoint().await.unwrap();
+    t.sql("INSERT INTO $t VALUES (2); INSERT INTO $t VALUES (3)").await.unwrap();
+    t.reopen().checkpoint().await.unwrap();
+    (0..3).for_each(|version| std::fs::remove_file(t.log_file(version, "json")).unwrap());
+
+    assert_eq!(t.table.snapshot().await.unwrap().version(), 3);
+    let gone = t.table.snapshot_as_of(lakebed::AsOf::Version(2)).await;
+    crate::support::assert_fails(gone, lakebed::ErrorKind::NotFound, &["cleaned out"]);
+}

@@ -154,3 +154,26 @@ def test_the_log_holds_no_credential(on_minio, minio):
         assert (
             SECRET.encode() not in minio.get_object(Bucket=BUCKET, Key=file["Key"])["Body"].read()
         )
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        "azure_storage_account_key:hidden==",
+        'google_service_account={"private_key": "hidden"}',
+        "google_base_url=$endpoint/?sig=hidden",
+    ],
+)
+def test_a_secret_in_the_wrong_place_is_refused_unseen(careless, option):
+    table = Table(f"gs://{BUCKET}/t", careless.environment)
+    option = option.replace("$endpoint", careless.environment["GOOGLE_BASE_URL"])
+    message = table.refusal("read", table.location, "--storage-option", option)
+    assert option[:12] in message and "hidden" not in message
+
+
+def test_options_shut_out_the_variables_that_the_store_would_prefer(on_minio, careless):
+    on_minio.sql("CREATE TABLE $t AS SELECT 1 AS id")
+    elsewhere = careless.environment["AWS_ENDPOINT_URL"]
+    table = on_minio.with_environment(AWS_ENDPOINT_URL_S3=elsewhere, AWS_SESSION_TOKEN="another's")
+    options = [f"--storage-option={key}={value}" for key, value in on_minio.environment.items()]
+    assert table.run("read", table.location, *options) == [{"id": 1}]

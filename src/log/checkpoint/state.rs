@@ -146,6 +146,7 @@ impl Tail {
 /// Reads a log file in pieces that hold whole actions.
 struct LineReader {
     storage: Arc<Storage>,
+    span: Span,
     uri: String,
     unread: Range<u64>,
     buffer: Vec<u8>,
@@ -155,7 +156,7 @@ impl LineReader {
     async fn open(storage: Arc<Storage>, span: Span) -> Result<Self> {
         let uri = uri_of(&span);
         let size = optional(storage.info(&uri).await)?.ok_or_else(|| missing(&span))?.size;
-        let mut reader = Self { storage, uri, unread: 0..size, buffer: Vec::new() };
+        let mut reader = Self { storage, span, uri, unread: 0..size, buffer: Vec::new() };
         reader.fill().await.map(|()| reader)
     }
 
@@ -163,7 +164,8 @@ impl LineReader {
         let range = self.unread.start..self.unread.end.min(self.unread.start + PIECE_BYTES);
         if !range.is_empty() {
             self.unread.start = range.end;
-            self.buffer.extend(&self.storage.read_range(&self.uri, range).await?);
+            let piece = optional(self.storage.read_range(&self.uri, range).await)?;
+            self.buffer.extend(&piece.ok_or_else(|| missing(&self.span))?);
             check_lines(&self.buffer).map_err(|error| error.context(&self.uri))?;
         }
         Ok(())

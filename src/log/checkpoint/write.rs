@@ -41,7 +41,8 @@ pub(in crate::log) async fn write(state: State, replace: bool) -> Result<()> {
 
     if definition.uses(V2_CHECKPOINT) {
         let path = format!("{version:020}.checkpoint.{}.parquet", storage.unique_id());
-        let file = storage.whole_file(format!("{SIDECAR_DIRECTORY}/{path}"), false);
+        // Its name is unique, and a conditional put that is resent would find its own file.
+        let file = storage.whole_file(format!("{SIDECAR_DIRECTORY}/{path}"), true);
         let mut encoder = Encoder::new(file, Part::Sidecar, definition)?;
         let written = encoder.write(std::mem::replace(&mut files, stream::empty().boxed())).await;
         hint.size = encoder.rows;
