@@ -100,7 +100,13 @@ impl Log {
     async fn write_checkpoint(&self, state: State, replace: bool) -> Result<()> {
         let (version, definition) = (state.outline.version(), state.outline.definition().clone());
         checkpoint::write::write(state, replace).await?;
-        let written = Checkpoint::open(&self.storage, version, &[checkpoint_uri(version)]).await?;
+        let uri = checkpoint_uri(version);
+        let written = Checkpoint::open(&self.storage, version, std::slice::from_ref(&uri)).await;
+        if written.is_err() && optional(self.storage.info(&uri).await)?.is_none() {
+            // A newer one has made it needless already, and cleanup has taken it.
+            return Ok(());
+        }
+        let written = written?;
         let rebased =
             Snapshot::new(self.storage.clone(), Some(Arc::new(written)), Vec::new(), definition);
         {

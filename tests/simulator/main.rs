@@ -72,7 +72,7 @@ fn one_seed_gives_one_history() {
 /// the workload or to the library's requests gives these seeds other histories.
 #[test]
 fn histories_that_once_failed() {
-    for seed in [563, 1788, 4042] {
+    for seed in [563, 1788, 4042, 7870] {
         history::run(Dice::seeded(seed));
     }
 }
