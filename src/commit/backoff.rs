@@ -5,9 +5,10 @@ use std::time::Duration;
 use crate::error::{Error, Result};
 use crate::storage::options::Options;
 
-/// The longest pause, as a multiple of the time that the lost attempt took. It is capped so that
-/// a writer that has lost often does not wait out its turn while new ones take theirs.
-const MAX_FACTOR: u32 = 8;
+/// The pause, as a multiple of the time that the lost attempt took, grows up to this and then
+/// shrinks again. A writer that has lost often thus tries more often than those that came after it.
+const MAX_FACTOR: f64 = 8.0;
+const MIN_FACTOR: f64 = 0.25;
 const MAX_PAUSE: Duration = Duration::from_secs(10);
 
 pub(super) struct Backoff<'a> {
@@ -35,8 +36,9 @@ impl<'a> Backoff<'a> {
         }
         tracing::debug!(losses = self.losses, reason, "lost a commit race");
         if self.losses > 1 {
-            let longest =
-                since(started_ms).max(Duration::from_millis(1)) * (self.losses - 1).min(MAX_FACTOR);
+            let retries = f64::from(self.losses - 1);
+            let factor = retries.min((MAX_FACTOR.powi(3) / retries.powi(2)).max(MIN_FACTOR));
+            let longest = since(started_ms).max(Duration::from_millis(1)).mul_f64(factor);
             let jitter = f64::from(environment.unique_id().as_u128() as u32) / f64::from(u32::MAX);
             environment.sleep(longest.min(MAX_PAUSE).mul_f64(jitter)).await;
         }

@@ -120,5 +120,5 @@ pub(crate) async fn write(
     };
     let mut json = serde_json::to_vec(&checksum).expect("actions have only text keys");
     json.push(b'\n');
-    snapshot.storage().put_dispensable(&checksum_uri(snapshot.version()), json.into()).await
+    snapshot.storage().put_dispensable(&checksum_uri(snapshot.version()), json.into())
 }

@@ -16,6 +16,7 @@ pub(crate) mod replay;
 pub(crate) mod snapshot;
 mod upkeep;
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
@@ -107,9 +108,11 @@ impl Log {
         self.newest.lock().as_ref().map(Snapshot::version)
     }
 
+    /// Of two snapshots of one version, the one with fewer commits to replay is kept.
     fn remember(&self, snapshot: &Snapshot) {
+        let rank = |snapshot: &Snapshot| (snapshot.version(), Reverse(snapshot.tail().len()));
         let mut newest = self.newest.lock();
-        if newest.as_ref().is_none_or(|known| known.version() < snapshot.version()) {
+        if newest.as_ref().is_none_or(|known| rank(known) < rank(snapshot)) {
             *newest = Some(snapshot.clone());
         }
     }

@@ -92,8 +92,8 @@ impl Log {
             }
             return Ok(());
         }
-        let is_damaged = optional(storage.info(&checkpoint_uri(segment.version)).await)?.is_some()
-            && listing.checkpoints.contains_key(&segment.version);
+        let is_damaged = listing.checkpoints.contains_key(&segment.version)
+            && optional(storage.info(&checkpoint_uri(segment.version)).await)?.is_some();
         self.write_checkpoint(state, is_damaged).await
     }
 
@@ -109,12 +109,7 @@ impl Log {
         let written = written?;
         let rebased =
             Snapshot::new(self.storage.clone(), Some(Arc::new(written)), Vec::new(), definition);
-        {
-            let mut newest = self.newest.lock();
-            if newest.as_ref().is_none_or(|known| known.version() <= version) {
-                *newest = Some(rebased.clone());
-            }
-        }
+        self.remember(&rebased);
         self.clean_up(&rebased).await;
         Ok(())
     }

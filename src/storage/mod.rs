@@ -3,6 +3,7 @@
 //! Local reads go straight to the file system: they come from the page cache in less time than
 //! `object_store` takes to hand them to another thread.
 
+mod background;
 mod cloud;
 #[cfg(any(feature = "s3", feature = "azure", feature = "gcs"))]
 mod cloud_settings;
@@ -12,6 +13,7 @@ pub(crate) mod environment;
 pub(crate) mod footer_cache;
 mod lines;
 mod location;
+mod object;
 pub(crate) mod options;
 mod probe;
 pub(crate) mod reader;
@@ -30,11 +32,11 @@ use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 
+use self::background::Background;
 use self::disk::Syncs;
 use self::location::Root;
 use self::options::Options;
 use self::probe::Probe;
-use self::upload::Aborts;
 use crate::error::{Error, Result, optional};
 
 /// Requests in flight at once.
@@ -87,7 +89,8 @@ pub(crate) struct Storage {
     local: Option<Arc<LocalFileSystem>>,
     /// `None` on a disk.
     probe: Option<Arc<Probe>>,
-    aborts: Aborts,
+    /// Of uploads that were given up.
+    aborts: Background,
 }
 
 impl Storage {
@@ -115,7 +118,7 @@ impl Storage {
             #[cfg(feature = "engine")]
             footers: Default::default(),
             probe: local.is_none().then(|| Probe::new(store.clone(), probe_path)),
-            aborts: Aborts::default(),
+            aborts: Background::default(),
             root,
             store,
             local,
@@ -219,12 +222,19 @@ impl Storage {
         Ok(())
     }
 
-    /// Stores a new file that readers can do without, so on a disk a crash may leave it cut short.
-    pub async fn put_dispensable(&self, uri: &str, bytes: Bytes) -> Result<()> {
-        match self.on_disk(&self.locate(uri)?)? {
-            Some(path) => Ok(fs::File::create_new(path)?.write_all(&bytes)?),
-            None => self.put_if_absent(uri, bytes, &[]).await.map(drop),
+    /// Stores a new file that readers can do without. A store's reply is not waited for, and on a
+    /// disk a crash may leave the file cut short.
+    pub fn put_dispensable(&self, uri: &str, bytes: Bytes) -> Result<()> {
+        let (path, store) = (self.locate(uri)?, self.store.clone());
+        if let Some(path) = self.on_disk(&path)? {
+            return Ok(fs::File::create_new(path)?.write_all(&bytes)?);
         }
+        self.options.background.start(async move {
+  if let Err(error) = store.put_opts(&path, bytes.into(), PutMode::Create.into()).await {
+     tracing::debug!(%path, error = %Error::from(error), "could not store a dispensable file");
+  }
+});
+        Ok(())
     }
 
     pub async fn delete(&self, uri: &str) -> Result<()> {

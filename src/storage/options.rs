@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use object_store::ObjectStore;
 
+use super::background::Background;
 use super::environment::{Environment, System};
 
 /// How a handle reaches its table, and the resources that its operations may use.
@@ -17,6 +18,7 @@ pub struct Options {
     pub(crate) sync: bool,
     pub(crate) commit_deadline: Duration,
     pub(crate) memory_limit: Option<usize>,
+    pub(crate) background: Background,
 }
 
 #[derive(Clone, Default)]
@@ -46,6 +48,7 @@ impl Default for Options {
             sync: true,
             commit_deadline: Duration::from_secs(600),
             memory_limit: None,
+            background: Background::default(),
         }
     }
 }
@@ -86,5 +89,12 @@ impl Options {
     /// Bytes that an operation may buffer before it spills to temporary files.
     pub fn memory_limit(self, bytes: usize) -> Self {
         Self { memory_limit: Some(bytes), ..self }
+    }
+
+    /// Waits for what the handles with these options, or clones of them, are still sending to an
+    /// object store: the checksums of their last commits. A process that ends without it loses no
+    /// data, but the next writer has to count the table's files.
+    pub async fn finish_background_work(&self) {
+        self.background.wait().await
     }
 }

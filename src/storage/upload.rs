@@ -1,17 +1,20 @@
 //! Streams a new data file to storage.
 
+use std::fmt;
 use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt, PutPayloadMut, WriteMultipart};
-use parking_lot::Mutex;
-use tokio::runtime::Handle;
-use tokio::task::JoinHandle;
+use object_store::{
+    MultipartUpload, ObjectStore, ObjectStoreExt, PutPayload, PutPayloadMut, PutResult, UploadPart,
+    WriteMultipart,
+};
 
 use super::Storage;
+use super::background::Background;
 use super::disk::{failed, in_directory};
 use super::task::{self, Task};
 use crate::error::Result;
@@ -34,18 +37,14 @@ pub(crate) struct Object {
     path: Path,
     held: PutPayloadMut,
     parts: Option<WriteMultipart>,
-    aborts: Aborts,
+    aborts: Background,
 }
 
-/// Unfinished uploads that are being given up. A store would otherwise keep their parts for ever.
-#[derive(Clone, Default)]
-pub(super) struct Aborts(Arc<Mutex<Vec<JoinHandle<object_store::Result<()>>>>>);
-
-impl Aborts {
-    pub async fn wait(&self) {
-        let aborts = std::mem::take(&mut *self.0.lock());
-        futures::future::join_all(aborts).await;
-    }
+/// An upload in parts that is aborted unless it is completed. A store would otherwise keep the parts
+/// for ever.
+struct AbortOnDrop {
+    upload: Option<Box<dyn MultipartUpload>>,
+    aborts: Background,
 }
 
 /// Written in place: its name is unique, and no reader knows it before the commit.
@@ -101,7 +100,7 @@ impl Upload {
         self.write(bytes).await?;
         match self {
             Self::Local(mut file) => file.end_sync().await,
-            Self::Object(mut object) => object.finish().await,
+            Self::Object(object) => object.finish().await,
         }
     }
 }
@@ -110,7 +109,8 @@ impl Object {
     async fn write(&mut self, bytes: Vec<u8>) -> Result<()> {
         self.held.push(bytes.into());
         if self.parts.is_none() && self.held.content_length() > PART_BYTES {
-            let upload = self.store.put_multipart(&self.path).await?;
+            let upload = Some(self.store.put_multipart(&self.path).await?);
+            let upload = Box::new(AbortOnDrop { upload, aborts: self.aborts.clone() });
             self.parts = Some(WriteMultipart::new_with_chunk_size(upload, PART_BYTES));
         }
         if let Some(parts) = &mut self.parts {
@@ -120,25 +120,48 @@ impl Object {
         Ok(())
     }
 
-    async fn finish(&mut self) -> Result<()> {
-        if let Some(parts) = &mut self.parts {
-            // Until they are taken, dropping this aborts them.
-            parts.wait_for_capacity(0).await?;
-        }
-        match self.parts.take() {
-            // It aborts the upload itself if it fails.
+    async fn finish(self) -> Result<()> {
+        match self.parts {
             Some(parts) => parts.finish().await?,
-            None => self.store.put(&self.path, std::mem::take(&mut self.held).freeze()).await?,
+            None => self.store.put(&self.path, self.held.freeze()).await?,
         };
         Ok(())
     }
 }
 
-impl Drop for Object {
+impl AbortOnDrop {
+    fn upload(&mut self) -> &mut dyn MultipartUpload {
+        self.upload.as_deref_mut().expect("nothing follows completion")
+    }
+}
+
+#[async_trait]
+impl MultipartUpload for AbortOnDrop {
+    fn put_part(&mut self, data: PutPayload) -> UploadPart {
+        self.upload().put_part(data)
+    }
+
+    async fn complete(&mut self) -> object_store::Result<PutResult> {
+        self.upload().complete().await.inspect(|_| self.upload = None)
+    }
+
+    /// Dropping does it, and that cannot be cancelled.
+    async fn abort(&mut self) -> object_store::Result<()> {
+        Ok(())
+    }
+}
+
+impl Drop for AbortOnDrop {
     fn drop(&mut self) {
-        if let (Some(parts), Ok(runtime)) = (self.parts.take(), Handle::try_current()) {
-            self.aborts.0.lock().push(runtime.spawn(parts.abort()));
+        if let Some(mut upload) = self.upload.take() {
+            self.aborts.start(async move { drop(upload.abort().await) });
         }
+    }
+}
+
+impl fmt::Debug for AbortOnDrop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.upload.fmt(f)
     }
 }
 

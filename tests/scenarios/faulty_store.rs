@@ -14,6 +14,7 @@ use lakebed::object_store::memory::InMemory;
 use lakebed::object_store::path::Path;
 use lakebed::object_store::*;
 use lakebed::{Environment, Options, Table};
+use tokio::sync::Notify;
 use uuid::Uuid;
 
 /// What happens to one attempt to put a commit.
@@ -36,6 +37,53 @@ pub struct FaultyStore {
     faults: Mutex<VecDeque<Fault>>,
     is_down: Mutex<bool>,
     pub refuses_checkpoints: Mutex<bool>,
+    pub resends_sidecars: Mutex<bool>,
+    /// The end of a file's name, and what happens just before that is first read.
+    before_read: Mutex<Option<(&'static str, BoxFuture<'static, ()>)>>,
+    pub uploads: Arc<Uploads>,
+}
+
+/// What becomes of uploads in parts.
+#[derive(Debug, Default)]
+pub struct Uploads {
+    /// The number of a part that fails.
+    pub failing_part: Mutex<Option<usize>>,
+    /// Completing one never ends, and notifies `is_completing`.
+    pub hang: Mutex<bool>,
+    pub is_completing: Notify,
+    pub open: AtomicUsize,
+}
+
+#[derive(Debug)]
+struct Upload {
+    inner: Box<dyn MultipartUpload>,
+    parts: usize,
+    all: Arc<Uploads>,
+}
+
+#[async_trait]
+impl MultipartUpload for Upload {
+    fn put_part(&mut self, data: PutPayload) -> UploadPart {
+        self.parts += 1;
+        match *self.all.failing_part.lock().unwrap() == Some(self.parts) {
+            true => async { Err(timeout()) }.boxed(),
+            false => self.inner.put_part(data),
+        }
+    }
+
+    async fn complete(&mut self) -> Result<PutResult> {
+        if *self.all.hang.lock().unwrap() {
+            self.all.is_completing.notify_one();
+            std::future::pending::<()>().await;
+        }
+        self.all.open.fetch_sub(1, Ordering::Relaxed);
+        self.inner.complete().await
+    }
+
+    async fn abort(&mut self) -> Result<()> {
+        self.all.open.fetch_sub(1, Ordering::Relaxed);
+        self.inner.abort().await
+    }
 }
 
 /// Time that passes only when a writer pauses.
@@ -98,6 +146,23 @@ impl FaultyStore {
         self.inject(Fault::Overtaken(work.into_future().map(|done| drop(done.unwrap())).boxed()));
     }
 
+    /// Just before a file whose name has this `end` is read, another writer commits, checkpoints and
+    /// cleans up all the log before that.
+    pub fn clean_up_before_reading(&self, end: &'static str) {
+        let (rival, inner) = (self.rival(), self.inner.clone());
+        let clean_up = async move {
+            rival.alter().set_property("rival", "here").await.unwrap();
+            let kept = format!("lake/t/_delta_log/{:020}", rival.checkpoint().await.unwrap());
+            let files: Vec<_> = inner.list(Some(&"lake/t/_delta_log".into())).collect().await;
+            for file in
+                files.into_iter().flatten().filter(|file| file.location.as_ref() < kept.as_str())
+            {
+                inner.delete(&file.location).await.unwrap();
+            }
+        };
+        *self.before_read.lock().unwrap() = Some((end, clean_up.boxed()));
+    }
+
     pub async fn data_files(&self) -> usize {
         let files: Vec<_> = self.inner.list(None).collect().await;
         files
@@ -141,6 +206,9 @@ impl ObjectStore for FaultyStore {
             .ends_with(".json")
             .then(|| self.faults.lock().unwrap().pop_front())
             .flatten();
+        let is_resent =
+            path.as_ref().contains("_sidecars") && *self.resends_sidecars.lock().unwrap();
+        let fault = fault.or(is_resent.then_some(Fault::Resent));
         let put = || self.inner.put_opts(path, payload.clone(), options.clone());
         match fault {
             None => put().await,
@@ -163,12 +231,19 @@ impl ObjectStore for FaultyStore {
         path: &Path,
         options: PutMultipartOptions,
     ) -> Result<Box<dyn MultipartUpload>> {
-        self.inner.put_multipart_opts(path, options).await
+        self.uploads.open.fetch_add(1, Ordering::Relaxed);
+        let inner = self.inner.put_multipart_opts(path, options).await?;
+        Ok(Box::new(Upload { inner, parts: 0, all: self.uploads.clone() }))
     }
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
         self.check_up()?;
 
+        let hook =
+            self.before_read.lock().unwrap().take_if(|(end, _)| path.as_ref().ends_with(*end));
+        if let Some((_, work)) = hook {
+            work.await;
+        }
         self.inner.get_opts(path, options).await
     }
 

@@ -1,10 +1,13 @@
 //! A checkpoint deletes the log files that no version within the retention period needs.
 
 use std::fs;
+use std::sync::Arc;
 
-use lakebed::ErrorKind;
+use lakebed::{AsOf, ErrorKind};
+use serde_json::json;
 
-use crate::support::{Scratch, age, assert_fails};
+use crate::faulty_store::FaultyStore;
+use crate::support::{Scratch, age, assert_fails, batch};
 
 /// Versions 0 to 5, of which the first `expired` are past the retention period.
 async fn table(properties: &str, checkpoints: &[u64], expired: u64) -> Scratch {
@@ -62,7 +65,7 @@ async fn nothing_goes_that_a_version_in_retention_needs() {
 async fn with_everything_expired_the_last_checkpoint_and_its_commit_stay() {
     let t = table("a = b", &[2], 6).await;
     let kept_open = t.reopen();
-    kept_open.snapshot_as_of(lakebed::AsOf::Latest).await.unwrap();
+    kept_open.snapshot_as_of(AsOf::Latest).await.unwrap();
     fs::write(t.log_file(1, &format!("{:020}.compacted.json", 2)), "").unwrap();
     first_name_after_cleanup(&t).await;
     assert_eq!(t.log_names(""), ["5.checkpoint.parquet", "5.crc", "5.json", "_last_checkpoint"]);
@@ -113,6 +116,42 @@ async fn a_checkpoint_that_outlived_its_commits_is_neither_the_latest_nor_damage
     (0..3).for_each(|version| std::fs::remove_file(t.log_file(version, "json")).unwrap());
 
     assert_eq!(t.table.snapshot().await.unwrap().version(), 3);
-    let gone = t.table.snapshot_as_of(lakebed::AsOf::Version(2)).await;
-    crate::support::assert_fails(gone, lakebed::ErrorKind::NotFound, &["cleaned out"]);
+    let gone = t.table.snapshot_as_of(AsOf::Version(2)).await;
+    assert_fails(gone, ErrorKind::NotFound, &["cleaned out"]);
+}
+
+/// Versions 0 to 2.
+async fn store_with_a_feed() -> Arc<FaultyStore> {
+    let store = Arc::new(FaultyStore::default());
+    for id in 0..3 {
+        store
+            .rival()
+            .append(batch("id LONG", json!([[id]])))
+            .property("delta.enableChangeDataFeed", "true")
+            .await
+            .unwrap();
+    }
+    store
+}
+
+#[tokio::test]
+async fn a_checkpoint_that_cleanup_overtakes_does_not_fail() {
+    for (file, version) in [("01.json", 3), ("02.checkpoint.parquet", 2)] {
+        let store = store_with_a_feed().await;
+        store.clean_up_before_reading(file);
+        assert_eq!(store.table().checkpoint().await.unwrap(), version);
+        assert_eq!(store.rival().snapshot().await.unwrap().version(), 3);
+    }
+}
+
+#[tokio::test]
+async fn a_feed_that_cleanup_overtakes_is_gone_and_not_damaged() {
+    let store = store_with_a_feed().await;
+    store.rival().checkpoint().await.unwrap();
+    store.clean_up_before_reading("01.json");
+    assert_fails(
+        store.table().changes(AsOf::Version(0)).collect().await,
+        ErrorKind::NotFound,
+        &["no longer has version 0"],
+    );
 }

@@ -42,5 +42,6 @@ mod sql;
 mod support;
 mod transactions;
 mod type_widening;
+mod uploads;
 mod variants;
 mod writes;

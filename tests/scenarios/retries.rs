@@ -96,3 +96,12 @@ async fn a_failed_checkpoint_is_not_a_failed_commit() {
     assert_eq!(ids(&store.rival()).await, ["0", "1", "2"]);
     assert_fails(store.table().checkpoint().await, ErrorKind::Io, &["checkpoint.parquet"]);
 }
+
+#[tokio::test]
+async fn a_sidecar_whose_put_is_resent_is_not_in_its_own_way() {
+    let store = Arc::new(FaultyStore::default());
+    store.table().append(row(0)).property("delta.checkpointPolicy", "v2").await.unwrap();
+    *store.resends_sidecars.lock().unwrap() = true;
+    assert_eq!(store.table().checkpoint().await.unwrap(), 0);
+    assert_eq!(ids(&store.rival()).await, ["0"]);
+}

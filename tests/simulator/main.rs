@@ -67,12 +67,3 @@ fn one_seed_gives_one_history() {
         assert_eq!((difference, first.len()), (None, second.len()), "seed {seed}");
     }
 }
-
-/// Cleanup overtakes a checkpoint and a reader of changes, and a sidecar's put is resent. A change to
-/// the workload or to the library's requests gives these seeds other histories.
-#[test]
-fn histories_that_once_failed() {
-    for seed in [563, 1788, 4042, 7870] {
-        history::run(Dice::seeded(seed));
-    }
-}

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use lakebed::arrow::array::{ArrayRef, Int64Array, RecordBatch};
-use lakebed::{Options, Table};
+use lakebed::{Options, Table, col};
+use serde_json::json;
 
 use crate::history::Dice;
+use crate::history::files::Put;
 use crate::history::store::{Connection, STATEMENT};
 use crate::history::world::{Process, World};
 
@@ -30,24 +32,28 @@ impl Meter {
         .unwrap()
     }
 
+    /// Lets the requests end that nobody waits for.
+    async fn settle(&self) {
+        self.0.sleep(10 * LATENCY_MS).await
+    }
+
     /// Asserts how many round trips followed one another, and how many requests there were in all.
     async fn expect<T>(
         &self,
         cost: (i64, usize),
         work: impl IntoFuture<Output = lakebed::Result<T>>,
     ) -> T {
+        self.settle().await;
         let (started_ms, earlier) = {
             let state = self.0.state();
             (state.now_ms, state.trace.len())
         };
         let result = work.await.unwrap();
+        let elapsed_ms = self.0.state().now_ms - started_ms;
+        self.settle().await;
         let state = self.0.state();
         let requests = &state.trace[earlier..];
-        assert_eq!(
-            ((state.now_ms - started_ms) / LATENCY_MS, requests.len()),
-            cost,
-            "{requests:#?}"
-        );
+        assert_eq!((elapsed_ms / LATENCY_MS, requests.len()), cost, "{requests:#?}");
         result
     }
 }
@@ -112,13 +118,42 @@ fn a_large_file_takes_one_request_for_its_footer_and_one_for_neighbouring_column
 }
 
 #[test]
-fn a_commit_takes_a_look_its_files_itself_and_its_checksum() {
+fn a_commit_takes_a_look_its_files_and_itself() {
     Meter::run(|meter| async move {
         let table = table_with_history(&meter).await;
-        meter.expect((4, 4), table.append(rows(0..9, 0))).await;
+        meter.expect((3, 4), table.append(rows(0..9, 0))).await;
         // A new handle tests the store alongside the upload.
         let fresh = meter.new_handle();
-        meter.expect((5, 12), fresh.append(rows(0..9, 0))).await;
-        meter.expect((4, 23), fresh.append(rows(0..20, 0)).max_records_per_file(1)).await;
+        meter.expect((4, 12), fresh.append(rows(0..9, 0))).await;
+        meter.expect((3, 23), fresh.append(rows(0..20, 0)).max_records_per_file(1)).await;
+    });
+}
+
+#[test]
+fn a_large_checkpoint_is_read_a_few_columns_at_a_time() {
+    Meter::run(|meter| async move {
+        let table = table_with_history(&meter).await;
+        let mut random = fastrand::Rng::with_seed(0);
+        let add = |id| {
+            let stats = json!({"numRecords": 1, "minValues": {"id": id}, "maxValues": {"id": id}})
+                .to_string();
+            let path = format!("{:x}{:x}.parquet", random.u128(..), random.u128(..));
+            format!(
+                "{}\n",
+                json!({"add": {"path": path, "size": 1, "partitionValues": {}, "stats": stats}})
+            )
+        };
+        let commit = Put {
+            path: format!("t/_delta_log/{:020}.json", 14).into(),
+            bytes: (100..40_000).map(add).collect::<String>().into(),
+            only_if_absent: true,
+            statement: Some(0),
+        };
+        meter.0.state().files.put(commit, 0).unwrap();
+        table.checkpoint().await.unwrap();
+
+        let snapshot = meter.expect((3, 5), meter.new_handle().snapshot()).await;
+        let plan = meter.expect((1, 1), snapshot.scan().filter(col("id").eq(777)).plan()).await;
+        assert_eq!(plan.splits.len(), 1);
     });
 }

@@ -75,7 +75,7 @@ async fn run(cli: Cli) -> Result<()> {
     // Opened first, so that a bad path stops a command before it commits.
     let mut output = Output::open(cli.output, cli.format)?;
     let out = &mut output;
-    match cli.command {
+    let done = match cli.command {
         Command::Write(args) => change::write(table(&args.input.table)?, args, out).await,
         Command::Merge(args) => change::merge(table(&args.input.table)?, args, out).await,
         Command::Update(args) => change::update(table(&args.rows.table)?, args, out).await,
@@ -98,6 +98,7 @@ async fn run(cli: Cli) -> Result<()> {
         Command::Checkpoint { table: location } => {
             inspect::checkpoint(table(&location)?, out).await
         }
-    }?;
-    output.finish()
+    };
+    options.finish_background_work().await;
+    done.and_then(|()| output.finish())
 }

@@ -5,7 +5,7 @@ mod client;
 mod dice;
 #[cfg(feature = "engine")]
 mod engine_client;
-mod files;
+pub mod files;
 mod judge;
 mod model;
 mod rows;

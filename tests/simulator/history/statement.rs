@@ -120,12 +120,14 @@ impl Statement {
             8 => Self::Checkpoint,
             9 => Self::Scan,
             #[cfg(feature = "engine")]
+            26.. => Self::Compact,
+            #[cfg(feature = "engine")]
             11.. => Self::Engine(EngineStatement::roll(kind - 11, dice)),
             _ => Self::TimeTravel(dice.below(12) as u64),
         }
     }
 
-    pub const KINDS: u8 = if cfg!(feature = "engine") { 26 } else { 11 };
+    pub const KINDS: u8 = if cfg!(feature = "engine") { 29 } else { 11 };
 }
 
 #[cfg(feature = "engine")]

@@ -49,7 +49,8 @@ fn delay_ms(state: &mut State, may_stall: bool) -> i64 {
     }
     if may_stall && state.happens(state.weather.stall) {
         state.count("stalls of days");
-        return 2 * DAY_MS;
+        // Longer than the others' pauses, so that they can commit and clean up meanwhile.
+        return 5 * DAY_MS;
     }
     state.dice.pick(&[1, 1, 2, 3, 5, 8, 13, 40, 150, 1, 2, 3, 5, 8, 13, 900])
 }
