@@ -34,8 +34,9 @@
 //!
 //! # Cargo features
 //!
-//! - `engine` (default): reading and changing rows, constraints, sorted writes, SQL and data files, on DataFusion.
+//! - `engine` (default): reading and changing rows, constraints, sorted writes and SQL, on DataFusion.
 //!   Without it the crate still opens tables, plans scans, appends and overwrites.
+//! - `files` (part of `engine`): reading and writing CSV, JSON, text, Parquet and Arrow files.
 //! - `cli` (default): the `table` command.
 //! - `s3`, `azure`, `gcs` (default): tables at those stores' URLs.
 
@@ -64,7 +65,7 @@ mod ops;
 
 mod table;
 
-#[cfg(feature = "engine")]
+#[cfg(feature = "files")]
 mod files;
 
 #[cfg(feature = "engine")]
@@ -99,9 +100,6 @@ pub use self::write::source::Source;
 pub use self::{
     engine::batches::Batches,
     engine::provider::Provider,
-    files::format::FileFormat,
-    files::output::{BatchWriter, for_each_cell},
-    files::reader::FileReader,
     ops::alter::Alter,
     ops::alter::alteration::Position,
     ops::change::statement::ChangeReport,
@@ -110,6 +108,15 @@ pub use self::{
     ops::merge::Merge,
     ops::merge::when::{When, WhenThen},
     ops::read::Read,
+    sql::parameters::Parameters,
     sql::session::Session,
     sql::statement::Statement,
+};
+#[cfg(feature = "files")]
+pub use self::{
+    files::format::FileFormat,
+    files::read::FileReader,
+    files::write::batch_writer::BatchWriter,
+    files::write::{FileWriter, SaveReport},
+    format::cells::for_each_cell,
 };

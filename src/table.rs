@@ -125,7 +125,7 @@ impl Table {
     /// Writes rows as data files of this table without committing them, so that many workers can
     /// write and one [`Transaction`] can add all their files.
     pub async fn write_files(&self, rows: impl Into<Source>) -> Result<Vec<Arc<DataFile>>> {
-        let (source, snapshot) = (rows.into(), self.snapshot().await?);
+        let (source, snapshot) = (rows.into().certain().await?, self.snapshot().await?);
         let write = async {
             snapshot.definition().check_write(Change::Append)?;
             evolution::accept(snapshot.schema(), &source.schema.clone()?, NewColumns::Refuse)?;

@@ -87,9 +87,9 @@ impl Fixture {
             .await
     }
 
-    pub fn open(&self) -> Table {
-        Table::at("t", Options::default().store(self.0.clone())).unwrap()
-    }
+    pub fn options(&self) -> Options { Options::default().store(self.0.clone()) }
+
+pub fn open(&self) -> Table { Table::at("t", self.options()).unwrap() }
 
     /// The sorted paths of all the files. The predicates must not fail where that works.
     pub async fn files(&self, predicates: &[Predicate]) -> Result<Vec<String>> {

@@ -1,26 +1,114 @@
-//! The tables that statements name by path.
+//! What the names in a statement stand for.
 
 use std::collections::HashMap;
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use datafusion::catalog::TableProvider;
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
-use crate::error::Result;
+use super::fragment::Sql;
+use super::table_name::{DELTA, TableName};
+use crate::error::{Error, Result};
+use crate::format::schema::Schema;
 use crate::log::Log;
 use crate::storage::Storage;
 use crate::storage::options::Options;
+
+/// A table that a query can read.
+#[derive(Clone)]
+pub(crate) struct Relation {
+    pub table: Arc<dyn TableProvider>,
+    /// Those of its columns that users may name.
+    pub columns: Schema,
+}
+
+/// Where the names of a query are looked up: by default, as its session stands now.
+#[derive(Clone, Default)]
+pub(crate) struct Origin {
+    pub database: Option<String>,
+    /// What relative paths start from.
+    pub directory: Option<PathBuf>,
+    /// It is kept in the warehouse, so it cannot see temporary views.
+    pub is_stored: bool,
+    /// The views that it is part of, from the outermost.
+    pub views: Vec<String>,
+}
+
+impl Origin {
+    pub fn locate(&self, path: &str) -> String {
+        match &self.directory {
+            Some(directory) if !path.contains("://") => directory.join(path).display().to_string(),
+            _ => path.to_owned(),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct View {
+    pub name: String,
+    pub query: Sql,
+    /// The query's columns when the view was made, each with the view's name for it.
+    pub columns: Vec<(String, String)>,
+    pub origin: Origin,
+}
+
+#[derive(Clone)]
+pub(crate) enum Found {
+    /// Its location.
+    Table(String),
+    View(View),
+    Files(Relation),
+}
+
+/// The warehouse, views and files, which belong to higher layers.
+pub(crate) trait Namespace: Send + Sync {
+    fn find<'a>(
+        &'a self,
+        name: &'a TableName,
+        options: &'a [(String, String)],
+        origin: &'a Origin,
+    ) -> BoxFuture<'a, Result<Found>>;
+
+    fn database(&self) -> String;
+}
 
 /// Keeps each table's log, and so its caches. Clones share them.
 #[derive(Clone, Default)]
 pub(crate) struct Catalog {
     pub options: Options,
+    pub namespace: Option<Arc<dyn Namespace>>,
     logs: Arc<Mutex<HashMap<String, Arc<Log>>>>,
 }
 
 impl Catalog {
     pub fn new(options: Options) -> Self {
-        Self { options, logs: Arc::default() }
+        Self { options, ..Self::default() }
+    }
+
+    pub async fn find(
+        &self,
+        name: &TableName,
+        options: &[(String, String)],
+        origin: &Origin,
+    ) -> Result<Found> {
+        let found = match (name, &self.namespace) {
+            (TableName::Path { format, path }, _) if format == DELTA => {
+                Found::Table(origin.locate(path))
+            }
+            (_, Some(namespace)) => namespace.find(name, options, origin).await?,
+            (_, None) => {
+                return Err(Error::not_found(format!(
+                    "there is no table {name} outside a SQL session; name one by its path, as in delta.`data/orders`"
+                )));
+            }
+        };
+        match (&found, options) {
+            (Found::Files(_), _) | (_, []) => Ok(found),
+            _ => Err(Error::invalid(format!("{name} is not files, so it takes no options"))),
+        }
     }
 
     pub fn log(&self, path: &str) -> Result<Arc<Log>> {

@@ -12,11 +12,12 @@ use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::sql::sqlparser::ast::ExprWithAlias;
 
+use super::catalog::Relation;
 use super::filters::{Translator, operands};
 use super::fragment::Sql;
 use super::names::Spellings;
-use super::planner::{Planner, Relation};
-use super::{dialect, literals, session, spark_functions};
+use super::planner::Planner;
+use super::{dialect, session, spark};
 use crate::error::{Error, Result};
 use crate::format::definition::Definition;
 use crate::format::schema::{DataType, Schema};
@@ -167,7 +168,6 @@ pub(crate) fn parse_condition(
     spellings.learn(columns);
     let tokens = spellings.apply(&dialect::tokenize(sql)?, |_| false);
     let mut expr = dialect::parse(&tokens, |parser| Ok(parser.parse_expr()?))?;
-    spark_functions::expand(&mut expr)?;
-    literals::give_types(&mut expr);
+    spark::adapt(&mut expr, None)?;
     Ok(state.create_logical_expr_from_sql_expr(ExprWithAlias { expr, alias: None }, schema)?)
 }

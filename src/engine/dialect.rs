@@ -1,7 +1,7 @@
 //! The SQL syntax that lakebed accepts, and SQL's names for Delta's types.
 
 use datafusion::sql::sqlparser::ast::{
-    ArrayElemTypeDef, DataType as SqlType, ExactNumberInfo, TimezoneInfo,
+    ArrayElemTypeDef, BinaryOperator, DataType as SqlType, ExactNumberInfo, Expr, TimezoneInfo,
 };
 use datafusion::sql::sqlparser::dialect::Dialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
@@ -53,6 +53,24 @@ impl Dialect for SparkWithDelta {
         supports_string_literal_backslash_escape
         ignores_wildcard_escapes
         supports_explain_with_utility_options
+        supports_lambda_functions
+        supports_bang_not_operator
+        supports_order_by_all
+        supports_string_literal_concatenation
+    }
+
+    fn parse_infix(
+        &self,
+        parser: &mut Parser,
+        left: &Expr,
+        precedence: u8,
+    ) -> Option<Result<Expr, ParserError>> {
+        let divide = |right| Expr::BinaryOp {
+            left: Box::new(left.clone()),
+            op: BinaryOperator::MyIntegerDivide,
+            right: Box::new(right),
+        };
+        parser.parse_keyword(Keyword::DIV).then(|| parser.parse_subexpr(precedence).map(divide))
     }
 }
 
@@ -72,19 +90,20 @@ pub(crate) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
     let mut tokens =
         Tokenizer::new(&SparkWithDelta, sql).tokenize_with_location().map_err(ParserError::from)?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-    Ok(tokens)
+    Ok(super::spark::tokens::adapt(tokens, sql))
 }
 
 /// About how many times one operand is joined to the next, which is what deepens a syntax tree.
 pub(super) fn count_operators(tokens: &[TokenWithSpan]) -> usize {
     use Keyword::{
-        AND, AT, BETWEEN, COLLATE, EXCEPT, ILIKE, IN, INTERSECT, IS, JOIN, LIKE, MATCH, MEMBER,
-        MINUS, NOT, NOTNULL, OPERATOR, OR, OVERLAPS, REGEXP, RLIKE, SIMILAR, UNION, XOR,
+        AND, AT, BETWEEN, COLLATE, DIV, EXCEPT, ILIKE, IN, INTERSECT, IS, JOIN, LIKE, MATCH,
+        MEMBER, MINUS, NOT, NOTNULL, OPERATOR, OR, OVERLAPS, REGEXP, RLIKE, SIMILAR, UNION, XOR,
     };
     let is_operator = |&at: &usize| match (&tokens[at].token, &tokens[at + 1].token) {
         (_, Token::Word(word)) => [
-            AND, AT, BETWEEN, COLLATE, EXCEPT, ILIKE, IN, INTERSECT, IS, JOIN, LIKE, MATCH, MEMBER,
-            MINUS, NOT, NOTNULL, OPERATOR, OR, OVERLAPS, REGEXP, RLIKE, SIMILAR, UNION, XOR,
+            AND, AT, BETWEEN, COLLATE, DIV, EXCEPT, ILIKE, IN, INTERSECT, IS, JOIN, LIKE, MATCH,
+            MEMBER, MINUS, NOT, NOTNULL, OPERATOR, OR, OVERLAPS, REGEXP, RLIKE, SIMILAR, UNION,
+            XOR,
         ]
         .contains(&word.keyword),
         // `t.a` is one name, but each further step goes a level deeper.
@@ -121,6 +140,17 @@ pub(crate) fn parse<T>(
     match parser.next_token() {
         TokenWithSpan { token: Token::EOF, .. } => Ok(parsed),
         extra => Ok(parser.expected("the end", extra)?),
+    }
+}
+
+/// A name, a string or a number without its quotes, as the key or the value of an option.
+pub(crate) fn plain_text(expr: Expr) -> String {
+    match expr {
+        Expr::Value(value) => {
+            value.value.clone().into_string().unwrap_or_else(|| value.to_string())
+        }
+        Expr::Identifier(name) => name.value,
+        other => other.to_string(),
     }
 }
 

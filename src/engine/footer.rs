@@ -9,9 +9,10 @@ use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::{ColumnChunkMetaData, FileMetaData, KeyValue, ParquetMetaData};
 use parquet::schema::types::SchemaDescriptor;
 
-use super::{int96, julian};
+use super::julian;
 use crate::error::{Error, Result};
 use crate::format::definition::Definition;
+use crate::format::int96;
 use crate::format::mapping::Mapping;
 use crate::format::parquet_names::{Direction, renamed};
 

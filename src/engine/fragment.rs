@@ -37,6 +37,14 @@ impl Sql {
         dialect::parse(&dialect::tokenize(text)?, Self::expression)
     }
 
+    pub fn of_tokens(tokens: &[TokenWithSpan]) -> Self {
+        Self(tokens.iter().map(|token| token.token.clone()).collect())
+    }
+
+    pub fn string(text: &str) -> Self {
+        Self(vec![Token::SingleQuotedString(text.to_owned())])
+    }
+
     pub fn always() -> Self {
         Self::fill("true", [])
     }

@@ -1,32 +1,33 @@
 //! DataFusion: the table provider, the one place where rows are read, and sessions.
 
-mod bags;
 pub(crate) mod batches;
 pub(crate) mod catalog;
+
 pub(crate) mod change_feed;
-mod coercion;
+
 pub(crate) mod condition;
 pub(crate) mod dialect;
+pub(crate) mod explain;
 mod file_columns;
 pub(crate) mod file_reader;
 pub(crate) mod file_scan;
 mod filters;
 mod footer;
 pub(crate) mod fragment;
-pub(crate) mod int96;
+
 mod julian;
-mod kernels;
+
 pub(crate) mod key_filter;
 pub(crate) mod layout;
-mod literals;
+
 mod names;
-mod overflow;
+mod output_names;
 pub(crate) mod page_skipping;
 pub(crate) mod planner;
 pub(crate) mod provider;
 mod read_ahead;
-pub(crate) mod references;
-mod retype;
+mod references;
+
 pub(crate) mod row_expression;
 pub(crate) mod row_ids;
 pub(crate) mod row_provider;
@@ -34,11 +35,12 @@ pub(crate) mod row_selection;
 pub(crate) mod same;
 pub(crate) mod session;
 pub(crate) mod sort;
-mod spark_functions;
+pub(crate) mod spark;
 mod statistics;
-mod streamed;
-mod substitutes;
+pub(crate) mod streamed;
+pub(crate) mod table_name;
 pub(crate) mod text_order;
+mod time_travel;
 mod variant_cast;
 mod variant_functions;
 

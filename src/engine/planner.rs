@@ -15,27 +15,23 @@ use datafusion::sql::parser::Statement as EngineStatement;
 use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::catalog::Catalog;
+use super::catalog::{Catalog, Found, Origin, Relation, View};
 use super::change_feed::ChangeFeed;
 use super::fragment::Sql;
 use super::names::Spellings;
+use super::output_names::{OutputNames, name_expressions};
 use super::provider::Provider;
-use super::references::{self, PATH_PREFIX, Reference, Wanted};
+use super::references::{self, OR_PATH, Reference, Wanted};
 use super::row_ids::{self, METADATA};
 use super::session::{self, CATALOG, DEFAULT_SCHEMA};
-use super::{dialect, literals, spark_functions};
+use super::table_name::DELTA;
+use super::{dialect, spark, time_travel};
 use crate::error::{Error, Result};
-use crate::format::schema::Schema;
+use crate::format::schema::{DataType, Field, Schema, same_name};
 use crate::log::AsOf;
 use crate::log::snapshot::Snapshot;
 
-/// A table that a query can read.
-#[derive(Clone)]
-pub(crate) struct Relation {
-    pub table: Arc<dyn TableProvider>,
-    /// Those of its columns that users may name.
-    pub columns: Schema,
-}
+const MAX_VIEW_DEPTH: usize = 32;
 
 pub(crate) struct Planner {
     pub state: SessionState,
@@ -44,6 +40,9 @@ pub(crate) struct Planner {
     /// What the queries read as the latest version of each table.
     pub latest: Vec<Snapshot>,
     has_added_metadata: bool,
+    pub origin: Origin,
+    /// So that files are surveyed once, however often they are named.
+    found: HashMap<String, Found>,
 }
 
 pub(crate) fn parse_query(tokens: &[TokenWithSpan]) -> Result<ast::Statement> {
@@ -61,6 +60,8 @@ impl Planner {
             snapshots: pinned.into_iter().collect(),
             latest: Vec::new(),
             has_added_metadata: false,
+            origin: Origin::default(),
+            found: HashMap::new(),
         })
     }
 
@@ -102,16 +103,16 @@ impl Planner {
         for relation in local.iter().map(|(_, relation)| relation).chain(&resolved) {
             spellings.learn(&relation.columns);
         }
-        let is_path = |token: &TokenWithSpan| references.iter().any(|r| r.span == token.span);
+        let is_path = |token: &TokenWithSpan| references.iter().any(|r| r.span == Some(token.span));
         let mut query = parse_query(&spellings.apply(&tokens, is_path))?;
         adjust(&mut query);
-        spark_functions::expand(&mut query)?;
-        literals::give_types(&mut query);
+        let database = self.catalog.namespace.as_ref().map(|namespace| namespace.database());
+        spark::adapt(&mut query, database.as_deref())?;
 
         let keys = references::collect(&mut query, &local_names)?.into_iter().map(|r| r.key);
         let local = local.iter().map(|(name, relation)| (name.to_string(), relation.clone()));
         let (catalog, catalogs) = (MemoryCatalogProvider::new(), MemoryCatalogProviderList::new());
-        catalog.register_schema(PATH_PREFIX, tables(keys.zip(resolved), &mut spellings)?)?;
+        catalog.register_schema(DELTA, tables(keys.zip(resolved), &mut spellings)?)?;
         catalog.register_schema(DEFAULT_SCHEMA, tables(local, &mut spellings)?)?;
         catalogs.register_catalog(CATALOG.into(), Arc::new(catalog));
         self.state.register_catalog_list(Arc::new(catalogs));
@@ -128,11 +129,93 @@ impl Planner {
         Ok(LogicalPlanBuilder::from(plan).project(own.map(Expr::Column))?.build()?)
     }
 
+    /// The plan of a query whose rows are a result, and the names of its columns.
+    pub async fn plan_result(&mut self, query: &Sql) -> Result<(LogicalPlan, Vec<String>)> {
+        let mut names = OutputNames::of(&mut parse_query(&query.tokens())?);
+        let plan = self.plan(query, &[], name_expressions).await?;
+        let names = plan.schema().fields().iter().map(|field| names.next(field.name())).collect();
+        Ok((plan, names))
+    }
+
+    async fn view(&mut self, view: &View) -> Result<Relation> {
+        let (mut origin, name) = (view.origin.clone(), &view.name);
+        origin.views = [&self.origin.views[..], std::slice::from_ref(name)].concat();
+        if self.origin.views.contains(name) || origin.views.len() > MAX_VIEW_DEPTH {
+            return Err(Error::invalid(format!(
+                "the view {name} would be part of itself, or of more than {MAX_VIEW_DEPTH} others"
+            )));
+        }
+        let outer = (
+            std::mem::replace(&mut self.origin, origin),
+            self.has_added_metadata,
+            self.state.config().target_partitions(),
+        );
+        let planned = Box::pin(self.plan_result(&view.query)).await;
+        (
+            self.origin,
+            self.has_added_metadata,
+            self.state.config_mut().options_mut().execution.target_partitions,
+        ) = outer;
+        let (plan, names) =
+            planned.map_err(|error| error.context(format_args!("in the view {name}")))?;
+        let planned = plan.schema().columns();
+        let column = |(own, shown): &(String, String)| match names
+            .iter()
+            .position(|name| same_name(name, own))
+        {
+            Some(position) => Ok(Expr::Column(planned[position].clone()).alias(shown)),
+            None => Err(Error::invalid(format!(
+                "the query of the view {name} has lost its column '{own}'; create the view again"
+            ))),
+        };
+        let columns = view.columns.iter().map(column).collect::<Result<Vec<_>>>()?;
+        let plan = LogicalPlanBuilder::from(plan).project(columns)?.build()?;
+        let field = |field: &arrow::datatypes::FieldRef| {
+            Field::new(
+                field.name(),
+                DataType::from_arrow(field.data_type()).unwrap_or(DataType::Void),
+            )
+        };
+        Ok(Relation {
+            columns: Schema::new(plan.schema().fields().iter().map(field)),
+            table: Arc::new(ViewTable::new(plan, None)),
+        })
+    }
+
+    async fn find(&mut self, reference: &Reference) -> Result<Found> {
+        let Reference { name, options, key, .. } = reference;
+        if let [(option, path)] = &options[..]
+            && option == OR_PATH
+        {
+            let path = self.origin.locate(path);
+            return match self.catalog.log(&path)?.latest_if_exists().await {
+                Ok(None) => self.catalog.find(name, &[], &self.origin).await,
+                _ => Ok(Found::Table(path)),
+            };
+        }
+        let key = format!("{key} in {:?}", self.origin.views.last());
+        if !self.found.contains_key(&key) {
+            self.found.insert(key.clone(), self.catalog.find(name, options, &self.origin).await?);
+        }
+        Ok(self.found[&key].clone())
+    }
+
     async fn resolve(&mut self, reference: &Reference, with_metadata: bool) -> Result<Relation> {
+        let path = match (self.find(reference).await?, &reference.wanted) {
+            (Found::Table(path), _) => path,
+            (Found::View(view), Wanted::Rows(None)) => return self.view(&view).await,
+            (Found::Files(relation), Wanted::Rows(None)) => return Ok(relation),
+            _ => {
+                return Err(Error::invalid(format!(
+                    "{} is not a Delta table, so it has no versions",
+                    reference.name
+                )));
+            }
+        };
         match &reference.wanted {
             Wanted::Rows(version) => {
-                let as_of = references::as_of(version.as_deref(), &self.state)?;
-                let snapshot = self.snapshot(&reference.path, as_of).await?;
+                let as_of = time_travel::as_of(version.as_deref(), &self.state)?;
+                let snapshot = self.snapshot(&path, as_of).await?;
                 let own_columns = snapshot.schema().fields.len();
                 let relation = row_ids::relation(Provider::new(snapshot), with_metadata)?;
                 self.has_added_metadata |= relation.columns.fields.len() > own_columns;
@@ -141,12 +224,13 @@ impl Planner {
             Wanted::Changes(bounds) => {
                 let bound = |position| {
                     let bound = bounds.get(position);
-                    bound
-                        .map_or(Ok(AsOf::Latest), |at| references::version_or_time(at, &self.state))
+                    bound.map_or(Ok(AsOf::Latest), |at| {
+                        time_travel::version_or_time(at, &self.state)
+                    })
                 };
                 let (from, to) = (bound(0)?, bound(1)?);
-                let latest = self.snapshot(&reference.path, AsOf::Latest).await?;
-                let log = self.catalog.log(&reference.path)?;
+                let latest = self.snapshot(&path, AsOf::Latest).await?;
+                let log = self.catalog.log(&path)?;
                 let feed = log.named(ChangeFeed::open(log.clone(), latest, from, to).await)?;
                 Ok(Relation { columns: feed.schema.clone(), table: feed.into_table()? })
             }

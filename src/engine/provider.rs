@@ -11,6 +11,7 @@ use datafusion::error::Result as DfResult;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
+use super::explain;
 use super::file_scan::FileScan;
 use super::filters::{Translator, is_partition_filter};
 use super::layout::engine_schema;
@@ -18,6 +19,7 @@ use crate::error::Result;
 use crate::format::definition::Definition;
 use crate::format::schema::Field;
 use crate::log::file_rows::FileRows;
+use crate::log::replay::Totals;
 use crate::log::snapshot::Snapshot;
 use crate::scan::predicate::{Comparison, Predicate};
 
@@ -78,8 +80,9 @@ impl Provider {
         if self.pruning
             && columns.is_empty()
             && filters.is_empty()
-            && let Some(rows) = self.snapshot.totals().await?.rows
+            && let Totals { rows: Some(rows), files, .. } = self.snapshot.totals().await?
         {
+            explain::note_scan(session, &self.snapshot, 0, files);
             let options = RecordBatchOptions::new().with_row_count(Some(rows as usize));
             let rows = RecordBatch::try_new_with_options(
                 Arc::new(ArrowSchema::empty()),
@@ -94,7 +97,9 @@ impl Provider {
         }
         let predicate = self.predicate(session, filters)?;
         let filter_first = is_lookup(&predicate);
-        let files = self.snapshot.scan().filter(predicate).plan().await?.files();
+        let plan = self.snapshot.scan().filter(predicate).plan().await?;
+        explain::note_scan(session, &self.snapshot, plan.splits.len(), plan.table_files as u64);
+        let files = plan.files();
         let files = files.into_iter().map(FileRows::live).collect();
         // Rows can only be counted towards the limit if no filter is left to apply to them.
         let limit = limit.filter(|_| {

@@ -1,58 +1,48 @@
 //! Finds the tables that a query names, and the versions that it asks for.
 
-use std::collections::HashSet;
 use std::ops::ControlFlow;
 
-use chrono::{DateTime, Utc};
-use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::execution::SessionState;
-use datafusion::logical_expr::cast;
 use datafusion::sql::sqlparser::ast::{
-    self, ExprWithAlias, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, Spanned,
-    TableFactor, TableVersion, VisitMut, VisitorMut,
+    self, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, Ident, ObjectName, Query, Spanned,
+    TableAlias, TableFactor, TableVersion, VisitMut, VisitorMut, visit_expressions_mut,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
 
-use super::{dialect, session};
+use super::dialect;
+use super::table_name::{DELTA, TableName};
 use crate::error::{Error, Result};
-use crate::format::schema::{DataType, fold_case};
-use crate::format::text::parse_timestamp;
-use crate::log::AsOf;
+use crate::format::schema::{fold_case, same_name};
 
-/// The word before the path in ``delta.`path` ``.
-pub(super) const PATH_PREFIX: &str = "delta";
 const TABLE_CHANGES: &str = "table_changes";
-
-/// The path in ``delta.`path` ``.
-pub(crate) fn table_path(name: &ObjectName) -> Result<&Ident> {
-    match name.0.iter().map(|part| part.as_ident()).collect::<Vec<_>>()[..] {
-        [Some(prefix), Some(path)] if prefix.value.eq_ignore_ascii_case(PATH_PREFIX) => Ok(path),
-        _ => Err(Error::not_found(format!(
-            "there is no table {name}; name one by its path, as in delta.`data/orders`"
-        ))),
-    }
-}
 
 pub(super) enum Wanted {
     Rows(Option<Box<TableVersion>>),
     /// From the first version or time, to the second if there is one.
-    Changes(Vec<ast::Expr>),
+    Changes(Vec<Expr>),
 }
 
 /// A table as a query names it.
 pub(super) struct Reference {
-    pub path: String,
-    pub span: Span,
+    pub name: TableName,
+    /// From `WITH (key = value)`.
+    pub options: Vec<(String, String)>,
+    /// Of its path, whose letter case counts.
+    pub span: Option<Span>,
     pub wanted: Wanted,
     /// Its name in the statement's catalog, where each version of a table is a table of its own.
     pub key: String,
 }
 
+/// The tables that a WITH defines, of which the first `visible` can be named yet.
+struct Scope {
+    names: Vec<String>,
+    visible: usize,
+}
+
 /// Collects the tables of a query, and renames each to its key. DataFusion would ignore `AS OF`.
 struct Tables {
     found: Vec<Reference>,
-    /// By the caller, or by a WITH.
-    defined: HashSet<String>,
+    scopes: Vec<Scope>,
 }
 
 impl VisitorMut for Tables {
@@ -60,7 +50,16 @@ impl VisitorMut for Tables {
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
         let defined = query.with.iter().flat_map(|with| &with.cte_tables);
-        self.defined.extend(defined.map(|table| fold_case(&table.alias.name.value)));
+        let names = defined.map(|table| fold_case(&table.alias.name.value)).collect();
+        let is_recursive = query.with.as_ref().is_some_and(|with| with.recursive);
+        self.scopes.push(Scope { names, visible: is_recursive.into() });
+        ControlFlow::Continue(())
+    }
+
+    /// The first queries within a query are those of its WITH, in order.
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
+        self.scopes.pop();
+        self.scopes.last_mut().into_iter().for_each(|outer| outer.visible += 1);
         ControlFlow::Continue(())
     }
 
@@ -71,7 +70,10 @@ impl VisitorMut for Tables {
 
 impl Tables {
     fn collect(&mut self, factor: &mut TableFactor) -> Result<()> {
-        let TableFactor::Table { name, version, args, sample, partitions, .. } = factor else {
+        let TableFactor::Table {
+            name, alias, version, args, sample, partitions, with_hints, ..
+        } = factor
+        else {
             return Ok(());
         };
         if sample.is_some() || !partitions.is_empty() {
@@ -81,32 +83,70 @@ impl Tables {
             [only] => only.as_ident().map(|word| fold_case(&word.value)).unwrap_or_default(),
             _ => String::new(),
         };
+        let is_defined = self
+            .scopes
+            .iter()
+            .any(|scope| scope.names.iter().take(scope.visible).any(|name| *name == word));
         let reference = match args.take_if(|_| word == TABLE_CHANGES && version.is_none()) {
             Some(call) => changes(&call.args)?,
-            None if args.is_some() || (version.is_none() && self.defined.contains(&word)) => {
-                return Ok(());
-            }
+            None if args.is_some() || (version.is_none() && is_defined) => return Ok(()),
             None => {
-                let (Ident { value: path, span, .. }, version) =
-                    (table_path(name)?.clone(), version.take());
-                let key =
-                    version.as_ref().map_or_else(|| path.clone(), |at| format!("{path} {at}"));
-                Reference { path, span, wanted: Wanted::Rows(version.map(Box::new)), key }
+                let (table, version, last) = (
+                    TableName::of(name)?,
+                    version.take(),
+                    name.0.last().and_then(|part| part.as_ident()),
+                );
+                let options = with_hints.drain(..).map(option).collect::<Result<Vec<_>>>()?;
+                let mut key = match &table {
+                    TableName::Path { format, path } if format == DELTA => path.clone(),
+                    other => {
+                        let own = last.map(|last| TableAlias {
+                            explicit: true,
+                            name: last.clone(),
+                            columns: Vec::new(),
+                            at: None,
+                        });
+                        *alias = alias.take().or(own);
+                        other.to_string()
+                    }
+                };
+                key.extend(
+                    version
+                        .iter()
+                        .map(|at| format!(" {at}"))
+                        .chain(options.iter().map(|option| format!(" {option:?}"))),
+                );
+                let span =
+                    last.map(|path| path.span).filter(|_| matches!(table, TableName::Path { .. }));
+                Reference {
+                    name: table,
+                    options,
+                    span,
+                    wanted: Wanted::Rows(version.map(Box::new)),
+                    key,
+                }
             }
         };
-        *name =
-            ObjectName::from(vec![Ident::new(PATH_PREFIX), Ident::with_quote('`', &reference.key)]);
+        *name = ObjectName::from(vec![Ident::new(DELTA), Ident::with_quote('`', &reference.key)]);
         self.found.push(reference);
         Ok(())
     }
 }
 
-/// The arguments of `table_changes`. The table is ``delta.`path` ``, that as a string, or a path.
+fn option(hint: Expr) -> Result<(String, String)> {
+    match hint {
+        Expr::BinaryOp { left, op: BinaryOperator::Eq, right } => {
+            Ok((dialect::plain_text(*left), dialect::plain_text(*right)))
+        }
+        other => Err(Error::invalid(format!("{other} is not an option such as header = false"))),
+    }
+}
+
+/// The arguments of `table_changes`. The table is a name, that as a string, or a path.
 fn changes(arguments: &[FunctionArg]) -> Result<Reference> {
     let usage = || {
         Error::invalid(
-            "table_changes takes a table, the first version or time, and optionally the last, as \
-             in table_changes('data/orders', 2, 5)",
+            "table_changes takes a table, the first version or time, and optionally the last, as in table_changes('data/orders', 2, 5)",
         )
     };
     let value = |argument: &FunctionArg| match argument {
@@ -117,71 +157,53 @@ fn changes(arguments: &[FunctionArg]) -> Result<Reference> {
     if !(2..=3).contains(&bounds.len()) {
         return Err(usage());
     }
-    let (path, span) = match bounds.remove(0) {
-        ast::Expr::CompoundIdentifier(parts) => {
-            let name = ObjectName::from(parts);
-            table_path(&name).map(|path| (path.value.clone(), path.span))?
+    let mut options = Vec::new();
+    let (name, span) = match bounds.remove(0) {
+        Expr::Identifier(name) => (TableName::of_parts(&[name.value])?, name.span),
+        Expr::CompoundIdentifier(parts) => {
+            (TableName::of(&ObjectName::from(parts.clone()))?, parts[parts.len() - 1].span)
         }
-        ast::Expr::Value(literal) => {
-            let (span, text) = (literal.span(), literal.into_string().ok_or_else(usage)?);
-            let name = dialect::tokenize(&text)
-                .and_then(|words| dialect::parse(&words, |p| Ok(p.parse_object_name(false)?)));
-            let named = name.and_then(|name| table_path(&name).cloned());
-            (named.ok().filter(|path| path.quote_style.is_some()).map_or(text, |p| p.value), span)
+        Expr::Value(literal) => {
+            let (span, path) = (literal.span(), literal.into_string().ok_or_else(usage)?);
+            let name = match dialect::tokenize(&path)
+                .and_then(|words| dialect::parse(&words, TableName::parse))
+            {
+                Ok(name @ TableName::Path { .. }) if path.contains('`') => name,
+                Ok(name @ TableName::Named { .. }) => {
+                    options.push((OR_PATH.to_owned(), path));
+                    name
+                }
+                _ => TableName::Path { format: DELTA.into(), path },
+            };
+            (name, span)
         }
         _ => return Err(usage()),
     };
     let range: Vec<_> = bounds.iter().map(ToString::to_string).collect();
-    let key = format!("{TABLE_CHANGES}({path}, {})", range.join(", "));
-    Ok(Reference { path, span, wanted: Wanted::Changes(bounds), key })
+    let key = format!("{TABLE_CHANGES}({name}, {})", range.join(", "));
+    Ok(Reference { name, options, span: Some(span), wanted: Wanted::Changes(bounds), key })
 }
+
+/// The option of a reference whose text may be a path as well as a name.
+pub(super) const OR_PATH: &str = "or the path";
 
 /// The tables of `query` other than those `defined` already.
 pub(super) fn collect(query: &mut ast::Statement, defined: &[&str]) -> Result<Vec<Reference>> {
-    let defined = defined.iter().map(|name| fold_case(name)).collect();
-    let mut tables = Tables { found: Vec::new(), defined };
-    query.visit(&mut tables).break_value().map_or(Ok(tables.found), Err)
-}
-
-pub(super) fn as_of(version: Option<&TableVersion>, state: &SessionState) -> Result<AsOf> {
-    match version {
-        None => Ok(AsOf::Latest),
-        Some(TableVersion::VersionAsOf(number)) => {
-            let invalid = |_| Error::invalid(format!("{number} is not a version number"));
-            number.to_string().parse().map(AsOf::Version).map_err(invalid)
+    let names: Vec<_> = defined.iter().map(|name| fold_case(name)).collect();
+    let mut tables =
+        Tables { found: Vec::new(), scopes: vec![Scope { visible: names.len(), names }] };
+    query.visit(&mut tables).break_value().map_or(Ok(()), Err)?;
+    // DataFusion knows `sales.orders.id` only as `orders.id`.
+    let _ = visit_expressions_mut(query, |expr| {
+        if let Expr::CompoundIdentifier(parts) = expr
+            && let [database, table, _, ..] = &parts[..]
+        {
+            let is_it = |found: &Reference| matches!(&found.name, TableName::Named { database: Some(own), name } if same_name(own, &database.value) && same_name(name, &table.value));
+            if tables.found.iter().any(is_it) {
+                parts.remove(0);
+            }
         }
-        Some(TableVersion::TimestampAsOf(time) | TableVersion::ForSystemTimeAsOf(time)) => {
-            constant_time(time, state).map(AsOf::Timestamp)
-        }
-        Some(other) => Err(Error::unsupported(format!(
-            "{other} is not supported; use VERSION AS OF or TIMESTAMP AS OF"
-        ))),
-    }
-}
-
-/// A number is a version, and anything else a time.
-pub(super) fn version_or_time(bound: &ast::Expr, state: &SessionState) -> Result<AsOf> {
-    let version = match bound.to_string().parse::<f64>() {
-        Ok(_) => TableVersion::VersionAsOf,
-        Err(_) => TableVersion::TimestampAsOf,
-    };
-    as_of(Some(&version(bound.clone())), state)
-}
-
-fn constant_time(written: &ast::Expr, state: &SessionState) -> Result<DateTime<Utc>> {
-    let (sql, no_columns) =
-        (ExprWithAlias { expr: written.clone(), alias: None }, DFSchema::empty());
-    let expr = state.create_logical_expr_from_sql_expr(sql, &no_columns)?;
-    if let Some(text) = expr.as_literal().and_then(|value| value.try_as_str()?) {
-        return parse_timestamp(text);
-    }
-    let simplifier = session::simplifier(state, no_columns.clone().into());
-    let typed = simplifier.coerce(cast(expr, DataType::Timestamp.to_arrow()), &no_columns)?;
-    let time = match simplifier.simplify(typed)?.as_literal() {
-        Some(ScalarValue::TimestampMicrosecond(Some(micros), _)) => {
-            DateTime::from_timestamp_micros(*micros)
-        }
-        _ => None,
-    };
-    time.ok_or_else(|| Error::invalid(format!("{written} is not a constant time")))
+        ControlFlow::<()>::Continue(())
+    });
+    Ok(tables.found)
 }

@@ -10,15 +10,14 @@ use datafusion::common::DFSchema;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{
-    BinaryExpr, Cast, EmptyRelation, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder,
-    Operator, TryCast, Volatility,
+    Cast, EmptyRelation, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, TryCast, Volatility,
 };
 use datafusion::sql::sqlparser::ast::{self, AccessExpr, visit_expressions};
 use datafusion::sql::sqlparser::tokenizer::TokenWithSpan;
 
 use super::condition::{RowFunction, parse_condition};
 use super::layout::engine_schema;
-use super::{dialect, session, spark_functions};
+use super::{dialect, session, spark};
 use crate::error::{Error, Result};
 use crate::format::schema::{ColumnPath, Schema};
 
@@ -85,7 +84,7 @@ fn is_shared(expr: &ast::Expr) -> bool {
     use ast::Expr::*;
     use ast::{BinaryOperator as Op, DateTimeField as Part, UnaryOperator as Sign};
     match expr {
-        Function(call) => spark_functions::is_known(call) && call.over.is_none(),
+        Function(call) => spark::functions::is_known(call) && call.over.is_none(),
         CompoundFieldAccess { access_chain, .. } => {
             access_chain.iter().all(|step| matches!(step, AccessExpr::Dot(_)))
         }
@@ -176,11 +175,6 @@ pub(crate) fn check_spelling(from: &ArrowType, to: &ArrowType) -> Result<()> {
 fn check_types(expr: &Expr, schema: &DFSchema) -> Result<()> {
     expr.exists(|part| {
         match part {
-            Expr::BinaryExpr(BinaryExpr { op: Operator::Divide, .. })
-                if part.get_type(schema)?.is_decimal() =>
-            {
-                Err(differs_from_spark("a division of decimals"))?
-            }
             Expr::Cast(Cast { expr: value, field })
             | Expr::TryCast(TryCast { expr: value, field }) => {
                 check_spelling(&value.get_type(schema)?, field.data_type())?

@@ -11,8 +11,8 @@ use datafusion::logical_expr::{Expr, LogicalPlanBuilder, ident, lit, when};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::projection::ProjectionExec;
 
+use super::catalog::Relation;
 use super::file_scan::ROW_INDEX;
-use super::planner::Relation;
 use super::provider::Provider;
 use crate::error::Result;
 use crate::format::schema::{DataType, Field, Schema};

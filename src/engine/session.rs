@@ -2,24 +2,19 @@
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, FieldRef};
 use chrono::SubsecRound;
-use datafusion::common::{DFSchema, DFSchemaRef};
-use datafusion::error::Result as DfResult;
+use datafusion::common::DFSchemaRef;
+
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, TypePlanner};
+
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{ExprSchemable, cast};
-use datafusion::optimizer::Analyzer;
+
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::prelude::SessionConfig;
-use datafusion::sql::sqlparser::ast::{BinaryOperator, DataType as SqlType};
 
-use super::coercion::SparkCoercion;
-use super::dialect::delta_type;
-use super::spark_functions::{self, Substring};
+use super::spark;
 use crate::error::Result;
 
 pub(super) const CATALOG: &str = "lakebed";
@@ -65,47 +60,7 @@ fn builder() -> SessionStateBuilder {
         .set_bool("datafusion.sql_parser.parse_float_as_decimal", true)
         .set_str("datafusion.sql_parser.default_null_ordering", "nulls_min")
         .set_str("datafusion.execution.time_zone", "UTC")
+        .set_bool("datafusion.execution.enable_ansi_mode", true)
         .set_str("datafusion.explain.format", "indent");
-    let mut builder = SessionStateBuilder::new()
-        .with_config(config)
-        .with_default_features()
-        .with_type_planner(Arc::new(Spark));
-    let rules = [Arc::new(SparkCoercion) as _].into_iter().chain(Analyzer::new().rules);
-    builder = builder.with_analyzer_rules(rules.collect());
-    builder
-        .expr_planners()
-        .get_or_insert_default()
-        .splice(..0, [Arc::new(Spark) as _, Arc::new(Substring) as _]);
-    builder.scalar_functions().get_or_insert_default().extend(spark_functions::functions());
-    builder
-}
-
-#[derive(Debug)]
-struct Spark;
-
-impl TypePlanner for Spark {
-    fn plan_type_field(&self, sql_type: &SqlType) -> DfResult<Option<FieldRef>> {
-        // DataFusion's own strings are views, which are faster.
-        let data_type =
-            delta_type(sql_type).ok().map(|t| t.to_arrow()).filter(|t| *t != ArrowType::Utf8);
-        Ok(data_type.map(|data_type| Arc::new(ArrowField::new("", data_type, true))))
-    }
-}
-
-impl ExprPlanner for Spark {
-    /// `7 / 2` is 3.5.
-    fn plan_binary_op(
-        &self,
-        mut expr: RawBinaryExpr,
-        schema: &DFSchema,
-    ) -> DfResult<PlannerResult<RawBinaryExpr>> {
-        if expr.op == BinaryOperator::Divide
-            && [&expr.left, &expr.right]
-                .iter()
-                .all(|side| side.get_type(schema).is_ok_and(|t| t.is_integer()))
-        {
-            expr.left = cast(expr.left, ArrowType::Float64);
-        }
-        Ok(PlannerResult::Original(expr))
-    }
+    spark::configure(SessionStateBuilder::new().with_config(config).with_default_features())
 }

@@ -16,7 +16,7 @@ use futures::stream::BoxStream;
 use crate::error::Result;
 
 /// A table of one partition, which calls `open` each time that it is read.
-pub(super) fn table(
+pub(crate) fn table(
     schema: SchemaRef,
     open: impl Fn() -> BoxStream<'static, Result<RecordBatch>> + Send + Sync + 'static,
 ) -> Result<Arc<dyn TableProvider>> {

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::{
     DataType as ArrowType, Field as ArrowField, FieldRef, Fields, Schema as ArrowSchema, SchemaRef,
     TimeUnit,
 };
+use arrow::json::ReaderBuilder;
 
 use super::schema::{DataType, Field, Schema};
 use super::variant;
@@ -154,4 +156,19 @@ fn from_fields(fields: &Fields) -> Result<Schema> {
         Ok(Field { nullable: field.is_nullable(), ..Field::new(field.name(), data_type) })
     };
     Ok(Schema { fields: fields.iter().map(convert).collect::<Result<_>>()? })
+}
+
+impl Schema {
+    /// A batch with these columns, from JSON objects.
+    pub fn batch_of(
+        &self,
+        rows: impl IntoIterator<Item = serde_json::Value>,
+    ) -> Result<RecordBatch> {
+        let (schema, rows) = (self.to_arrow(), Vec::from_iter(rows));
+        let mut decoder = ReaderBuilder::new(schema.clone())
+            .with_batch_size(rows.len().max(1))
+            .build_decoder()?;
+        decoder.serialize(&rows)?;
+        Ok(decoder.flush()?.unwrap_or_else(|| RecordBatch::new_empty(schema)))
+    }
 }

@@ -10,7 +10,7 @@ use super::mapping::{self, Mapping};
 use super::properties::{self, STATS_COLUMNS};
 use super::protocol::{LISTING_READER_VERSION, LISTING_WRITER_VERSION, Wishes};
 use super::schema::{ColumnPath, DataType, Field, Schema, fold_case};
-use super::{change_data, clustering, row_tracking, widening};
+use super::{buckets, change_data, clustering, row_tracking, widening};
 #[cfg(feature = "engine")]
 use super::{
     property_values::{column_list, parse_column_list},
@@ -82,6 +82,17 @@ impl Draft {
         forget_history(&mut schema);
         mapping::carry_over(&self.schema, &mut schema);
         self.schema = schema;
+        self.metadata
+            .configuration
+            .retain(|key, _| key != buckets::COLUMNS && key != buckets::COUNT);
+    }
+
+    /// Forgets all that a table which is created anew in its place would not have.
+    #[cfg(feature = "engine")]
+    pub fn start_over(&mut self) {
+        self.metadata.configuration.retain(|key, _| properties::outlives_replacement(key));
+        self.metadata.description = None;
+        self.clustering = None;
     }
 
     pub fn mapping(&self) -> Mapping {
@@ -180,11 +191,14 @@ impl Draft {
         follow(&mut partitions);
         self.partition_columns = partitions.concat();
         self.clustering.iter_mut().for_each(follow);
-        if let Some(listed) = self.metadata.configuration.get_mut(STATS_COLUMNS)
-            && let Some(mut paths) = parse_column_list(listed)
-        {
-            follow(&mut paths);
-            *listed = column_list(&paths);
+        // Without one of their columns the buckets would be others, so `finish` refuses that.
+        for key in [STATS_COLUMNS].into_iter().chain(new_name.map(|_| buckets::COLUMNS)) {
+            if let Some(listed) = self.metadata.configuration.get_mut(key)
+                && let Some(mut paths) = parse_column_list(listed)
+            {
+                follow(&mut paths);
+                *listed = column_list(&paths);
+            }
         }
     }
 
@@ -264,6 +278,7 @@ fn check_usable(table: &Definition) -> Result<()> {
     if table.uses(CHANGE_DATA_FEED) {
         change_data::check_names(&table.schema)?;
     }
+    buckets::Buckets::of(table)?;
     for path in table.properties.stats_columns.iter().flatten() {
         table.data_schema.resolve(path).map_err(|error| error.context(STATS_COLUMNS))?;
     }

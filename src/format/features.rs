@@ -154,3 +154,8 @@ pub(super) fn find(name: &str) -> Option<&'static Feature> {
     let previewed = name.strip_suffix("-preview");
     FEATURES.iter().find(|f| f.name == name || (f.had_preview && previewed == Some(f.name)))
 }
+
+#[cfg(feature = "engine")]
+pub(crate) fn names() -> impl Iterator<Item = &'static str> {
+    FEATURES.iter().map(|feature| feature.name)
+}

@@ -2,8 +2,11 @@
 
 pub(crate) mod action;
 pub(crate) mod arrow_types;
+pub(crate) mod buckets;
 pub(crate) mod calendar;
 pub(crate) mod cast;
+#[cfg(feature = "files")]
+pub(crate) mod cells;
 pub(crate) mod change_data;
 pub(crate) mod clustering;
 pub(crate) mod column_rules;
@@ -12,6 +15,8 @@ pub(crate) mod deletion_vector;
 pub(crate) mod draft;
 pub(crate) mod evolution;
 pub(crate) mod features;
+#[cfg(feature = "files")]
+pub(crate) mod int96;
 pub(crate) mod limits;
 pub(crate) mod mapping;
 pub(crate) mod nan;
@@ -27,6 +32,8 @@ pub(crate) mod stats;
 pub(crate) mod stats_json;
 mod stats_layout;
 pub(crate) mod text;
+#[cfg(feature = "files")]
+pub(crate) mod time_pattern;
 pub(crate) mod value;
 pub(crate) mod variant;
 pub(crate) mod widening;

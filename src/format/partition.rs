@@ -137,3 +137,11 @@ pub(crate) fn directory(values: &TextMap, fields: &[Field]) -> String {
 pub(crate) fn encode_path(name: &str) -> String {
     utf8_percent_encode(name, ESCAPED_IN_URI).to_string()
 }
+
+/// The column and the value in a folder name such as `day=2024-01-05`.
+#[cfg(feature = "files")]
+pub(crate) fn parse_directory(name: &str) -> Option<(String, Option<String>)> {
+    let decode = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let (column, value) = name.split_once('=').filter(|(column, _)| !column.is_empty())?;
+    Some((decode(column), (!value.is_empty() && value != NULL_DIRECTORY).then(|| decode(value))))
+}

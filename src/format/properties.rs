@@ -7,7 +7,7 @@ use super::property_values::{
     DAY_MS, parse_bool, parse_column_list, parse_count, parse_interval_ms, parse_size,
 };
 use super::schema::ColumnPath;
-use super::{change_data, row_tracking, widening};
+use super::{buckets, change_data, row_tracking, widening};
 use crate::error::{Error, Result};
 
 pub(crate) const IN_COMMIT_TIMESTAMPS: &str = "delta.enableInCommitTimestamps";
@@ -35,6 +35,8 @@ pub(crate) struct Properties {
     pub target_file_bytes: u64,
     /// Keep to the encodings that every Parquet reader has.
     pub plain_encodings: bool,
+    pub bucket_columns: Vec<ColumnPath>,
+    pub bucket_count: Option<u32>,
 }
 
 impl Default for Properties {
@@ -53,6 +55,8 @@ impl Default for Properties {
             stats_prefix_chars: 32,
             target_file_bytes: 128 << 20,
             plain_encodings: false,
+            bucket_columns: Vec::new(),
+            bucket_count: None,
         }
     }
 }
@@ -164,6 +168,20 @@ static KNOWN: &[Known] = &[
         apply: |p, v| parse_size(v).ok().map(|bytes| p.target_file_bytes = bytes),
     },
     Known {
+        key: buckets::COLUMNS,
+        expects: "column names separated by commas",
+        apply: |p, v| parse_column_list(v).map(|columns| p.bucket_columns = columns),
+    },
+    Known {
+        key: buckets::COUNT,
+        expects: "1 to 100000",
+        apply: |p, v| {
+            parse_count(v)
+                .filter(|n| (1..=buckets::MAX_COUNT).contains(n))
+                .map(|n| p.bucket_count = Some(n as u32))
+        },
+    },
+    Known {
         key: "lakebed.parquet.encodings",
         expects: "auto or plain",
         apply: |p, v| {
@@ -203,7 +221,20 @@ impl Properties {
     }
 }
 
-pub(super) fn check_not_internal(key: &str) -> Result<()> {
+/// Whether a table that is replaced keeps the property, as its log or its files depend on it.
+#[cfg(feature = "engine")]
+pub(super) fn outlives_replacement(key: &str) -> bool {
+    INTERNAL.contains(&key)
+        || [
+            mapping::MODE,
+            IN_COMMIT_TIMESTAMPS,
+            row_tracking::PROPERTY,
+            "delta.enableDeletionVectors",
+        ]
+        .contains(&key)
+}
+
+pub(crate) fn check_not_internal(key: &str) -> Result<()> {
     match INTERNAL.iter().any(|internal| internal.eq_ignore_ascii_case(key)) {
         true => Err(Error::invalid(format!(
             "property '{key}' is kept by the table itself; leave it out"

@@ -76,8 +76,7 @@ pub(crate) fn parse_column_list(text: &str) -> Option<Vec<ColumnPath>> {
     (!quoted).then_some(columns)
 }
 
-#[cfg(feature = "engine")]
-pub(super) fn column_list(paths: &[ColumnPath]) -> String {
+pub(crate) fn column_list(paths: &[ColumnPath]) -> String {
     let spelled = |path: &ColumnPath| {
         path.iter().map(|name| super::schema::quoted(name)).collect::<Vec<_>>().join(".")
     };

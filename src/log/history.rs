@@ -1,5 +1,7 @@
 //! When each commit was made, and what it says it did.
 
+use std::collections::BTreeMap;
+
 use chrono::{DateTime, SecondsFormat, Utc};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Map, Value as Json};
@@ -27,10 +29,31 @@ pub struct HistoryEntry {
 }
 
 impl HistoryEntry {
+    /// An item of [`Self::info`] as text. A writer may have put any JSON there.
+    pub fn text(&self, key: &str) -> Option<String> {
+        self.info.get(key).filter(|value| !value.is_null()).map(text_of)
+    }
+
+    /// An item that is a map, such as `operationMetrics`, with its values as text.
+    pub fn texts(&self, key: &str) -> Option<BTreeMap<String, String>> {
+        Some(
+            self.info
+                .get(key)?
+                .as_object()?
+                .iter()
+                .map(|(key, value)| (key.clone(), text_of(value)))
+                .collect(),
+        )
+    }
+
     /// The operation's name, such as `WRITE` or `MERGE`.
     pub fn operation(&self) -> Option<&str> {
         self.info.get("operation")?.as_str()
     }
+}
+
+fn text_of(value: &Json) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// The first version whose time is recorded in the commit, not taken from its file.

@@ -145,6 +145,12 @@ impl Snapshot {
         domain_in(newest_first(&self.0.checkpoint, self.tail()), name)
     }
 
+    /// Each domain's name and configuration.
+    #[cfg(feature = "engine")]
+    pub(crate) fn domains(&self) -> impl Iterator<Item = (String, String)> {
+        self.table_actions().domains.into_iter().map(|domain| (domain.domain, domain.configuration))
+    }
+
     /// The names of the columns that the table is clustered by, with dots between nested names.
     pub fn clustering_columns(&self) -> Vec<String> {
         self.0.definition.clustering.iter().flatten().map(|leaf| leaf.path.join(".")).collect()

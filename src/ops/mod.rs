@@ -34,7 +34,7 @@ pub(crate) mod read;
 #[cfg(feature = "engine")]
 mod replace_where;
 #[cfg(feature = "engine")]
-mod report;
+pub(crate) mod report;
 #[cfg(feature = "engine")]
 pub(crate) mod rules;
 pub(crate) mod write;
@@ -42,7 +42,7 @@ mod write_definition;
 pub(crate) mod write_rows;
 mod write_statement;
 
-fn names(columns: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
+pub(crate) fn names(columns: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
     columns.into_iter().map(Into::into).collect()
 }
 

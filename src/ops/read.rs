@@ -11,8 +11,8 @@ use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, ident};
 
 use super::names;
 use crate::engine::batches::Batches;
+use crate::engine::catalog::Relation;
 use crate::engine::condition::parse_condition;
-use crate::engine::planner::Relation;
 use crate::engine::provider::Provider;
 use crate::engine::row_ids::{self, METADATA};
 use crate::engine::session;

@@ -10,6 +10,8 @@ use super::merge::MERGE;
 use super::write::WriteReport;
 use crate::commit::run::Outcome;
 
+const BAD_RECORDS: &str = "numBadRecords";
+
 impl Outcome {
     pub(crate) fn to_batch(self) -> RecordBatch {
         report_row(self.version, self.committed, Vec::new())
@@ -32,6 +34,7 @@ impl WriteReport {
                 ("numDeletionVectors", replaced.deletion_vectors),
             ]);
         }
+        counts.extend(self.bad_records.map(|count| (BAD_RECORDS, count)));
         report_row(self.version, self.committed, counts)
     }
 }
@@ -69,7 +72,8 @@ impl ChangeReport {
     /// The report as one row.
     pub fn to_batch(&self) -> RecordBatch {
         let counts = self.counts().into_iter().map(|(name, count, _)| (name, count));
-        report_row(self.version, self.committed, counts.collect())
+        let bad_records = self.bad_records.map(|count| (BAD_RECORDS, count));
+        report_row(self.version, self.committed, counts.chain(bad_records).collect())
     }
 
     pub(super) fn metrics(&self) -> Vec<(&'static str, u64)> {
@@ -79,12 +83,20 @@ impl ChangeReport {
 }
 
 fn report_row(version: u64, committed: bool, counts: Vec<(&str, u64)>) -> RecordBatch {
+    counts_row(Some(version), committed, counts)
+}
+
+/// Files have no version.
+pub(crate) fn counts_row(
+    version: Option<u64>,
+    committed: bool,
+    counts: Vec<(&str, u64)>,
+) -> RecordBatch {
     let number = |value: u64| Arc::new(Int64Array::from(vec![value as i64])) as ArrayRef;
-    let head = [
-        ("version", number(version)),
-        ("committed", Arc::new(BooleanArray::from(vec![committed])) as _),
-    ];
-    let columns =
-        head.into_iter().chain(counts.into_iter().map(|(name, count)| (name, number(count))));
+    let head = version
+        .map(|version| ("version", number(version)))
+        .into_iter()
+        .chain([("committed", Arc::new(BooleanArray::from(vec![committed])) as _)]);
+    let columns = head.chain(counts.into_iter().map(|(name, count)| (name, number(count))));
     RecordBatch::try_from_iter(columns).expect("every column has one row")
 }

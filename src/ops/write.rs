@@ -13,7 +13,8 @@ use crate::commit::run;
 use crate::commit::staged::AppVersion;
 use crate::error::{Error, Result};
 use crate::format::Version;
-use crate::format::property_values::{parse_bool, parse_size};
+use crate::format::buckets;
+use crate::format::property_values::{column_list, parse_bool, parse_size};
 use crate::format::schema::ColumnPath;
 use crate::log::Log;
 use crate::scan::predicate::Column;
@@ -68,6 +69,8 @@ pub struct WriteReport {
     pub bytes_added: u64,
     /// Files that an overwrite replaced.
     pub files_removed: u64,
+    /// Records of text files that were dropped or only partly read, if their mode allows that.
+    pub bad_records: Option<u64>,
     /// What became of the rows that [`Write::replace_where`] replaced.
     #[cfg(feature = "engine")]
     pub replaced: Option<ChangeReport>,
@@ -87,6 +90,11 @@ pub(super) struct Settings {
     pub dynamic_partitions: bool,
     pub merge_schema: bool,
     pub overwrite_schema: bool,
+    /// The properties and the description are replaced as well.
+    #[cfg(feature = "engine")]
+    pub starts_over: bool,
+    /// It must not create the table.
+    pub needs_table: bool,
     pub properties: BTreeMap<String, String>,
     pub description: Option<String>,
     /// The name in the table's history, if not `WRITE`.
@@ -143,6 +151,18 @@ impl Write {
     pub fn cluster_by(self, columns: impl IntoIterator<Item = impl Into<Column>>) -> Self {
         let paths = columns.into_iter().map(|column| column.into().path).collect();
         self.with(|settings| settings.cluster_by = Some(paths))
+    }
+
+    /// Hashes each partition's rows into this many files by these columns, so that a filter with `=`
+    /// or `IN` on them reads only some. The table remembers it for later writes.
+    pub fn bucket_by(
+        self,
+        buckets: u32,
+        columns: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        let paths: Vec<_> = names(columns).into_iter().map(|name| vec![name]).collect();
+        self.property(buckets::COLUMNS, column_list(&paths))
+            .property(buckets::COUNT, buckets.to_string())
     }
 
     /// Sorts the rows of each partition, so that filters on these columns skip more.
@@ -207,6 +227,20 @@ impl Write {
     /// Makes the write do nothing if `app_id` has already committed `version` or a later one.
     pub fn app_transaction(self, app_id: impl Into<String>, version: i64) -> Self {
         Self { app_id: Some(app_id.into()), app_version: Some(version), ..self }
+    }
+
+    /// As `CREATE OR REPLACE TABLE` does.
+    #[cfg(feature = "engine")]
+    pub(crate) fn starting_over(self) -> Self {
+        self.mode(SaveMode::Overwrite)
+            .overwrite_schema(true)
+            .with(|settings| settings.starts_over = true)
+    }
+
+    /// Fails where it would create the table, which may just have been dropped.
+    #[cfg(feature = "engine")]
+    pub(crate) fn needing_table(self) -> Self {
+        self.with(|settings| settings.needs_table = true)
     }
 
     pub(crate) fn operation(self, name: &'static str) -> Self {

@@ -25,6 +25,10 @@ pub(super) fn define(
             let mut draft = Draft::of(stored);
             draft.replace_schema(incoming.clone());
             draft.partition_columns.clear();
+            #[cfg(feature = "engine")]
+            if settings.starts_over {
+                draft.start_over();
+            }
             draft
         }
         Some(stored) => {
@@ -51,6 +55,7 @@ pub(super) fn define(
     let definition = draft.finish(|| storage.unique_id())?;
     let is_unchecked = |constraint: &(&str, &str)| {
         snapshot
+            .filter(|_| !settings.overwrite_schema)
             .is_some_and(|table| !table.definition().constraints().any(|old| old == *constraint))
     };
     if let Some((name, _)) = definition.constraints().find(is_unchecked) {

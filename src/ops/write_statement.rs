@@ -4,6 +4,7 @@
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::row::{RowConverter, SortField};
@@ -25,11 +26,11 @@ use crate::format::features::Change;
 use crate::format::mapping::Mapping;
 use crate::format::partition;
 use crate::format::schema::Schema;
-use crate::log::Log;
 use crate::log::snapshot::Snapshot;
+use crate::log::{Log, no_table};
 use crate::scan::predicate::{PartitionFilter, Predicate};
 use crate::write::Written;
-use crate::write::source::Source;
+use crate::write::source::{Source, Tally};
 #[cfg(feature = "engine")]
 use crate::{
     engine::file_scan::FileScan, engine::sort::sorted, format::schema::Field,
@@ -89,11 +90,19 @@ pub(super) struct WriteStatement<'a> {
     settings: Settings,
     prepared: Option<Prepared>,
     files_removed: u64,
+    tally: Arc<Tally>,
 }
 
 impl<'a> WriteStatement<'a> {
     pub fn new(log: &'a Log, source: Source, settings: Settings) -> Self {
-        Self { log, input: Input::new(source, log), settings, prepared: None, files_removed: 0 }
+        Self {
+            log,
+            input: Input::new(source, log),
+            settings,
+            prepared: None,
+            files_removed: 0,
+            tally: Arc::default(),
+        }
     }
 
     #[cfg(feature = "engine")]
@@ -122,6 +131,7 @@ impl<'a> WriteStatement<'a> {
                 files_added: written.files.len() as u64,
                 bytes_added: written.bytes(),
                 files_removed: self.files_removed,
+                bad_records: *self.tally.bad_records.lock(),
                 #[cfg(feature = "engine")]
                 replaced: None,
             },
@@ -135,9 +145,17 @@ impl<'a> WriteStatement<'a> {
     ) -> Result<(Arc<Definition>, &Written)> {
         let (log, earlier) = (self.log, &self.prepared);
         let prepared = match (self.input.take_for(snapshot).await?, earlier) {
-            (Some(source), _) => {
-                let definition = define(log, &self.settings, snapshot, &source.schema.clone()?)?;
-                write(log, &self.settings, source, definition, snapshot).await?
+            (Some(mut source), _) => {
+                let thorough = source.thorough.take();
+                self.tally = source.tally.clone();
+                match (first_write(log, &self.settings, source, snapshot).await, thorough) {
+                    (Err(_), Some(thorough))
+                        if !self.tally.schema_holds.load(Ordering::Relaxed) =>
+                    {
+                        first_write(log, &self.settings, thorough.await?, snapshot).await?
+                    }
+                    (written, _) => written?,
+                }
             }
             (None, earlier) => {
                 let earlier = earlier.as_ref().expect("the source was read to prepare");
@@ -164,6 +182,16 @@ impl<'a> WriteStatement<'a> {
         }
         Ok((prepared.outcome.clone(), &self.prepared.insert(prepared).written))
     }
+}
+
+async fn first_write(
+    log: &Log,
+    settings: &Settings,
+    source: Source,
+    snapshot: Option<&Snapshot>,
+) -> Result<Prepared> {
+    let definition = define(log, settings, snapshot, &source.schema.clone()?)?;
+    write(log, settings, source, definition, snapshot).await
 }
 
 async fn write(
@@ -204,6 +232,7 @@ impl Statement for WriteStatement<'_> {
             let (mode, operation) =
                 (self.settings.mode, self.settings.operation.unwrap_or("WRITE"));
             match mode {
+                _ if snapshot.is_none() && self.settings.needs_table => return Err(no_table()),
                 SaveMode::Ignore if snapshot.is_some() => return Ok(None),
                 SaveMode::ErrorIfExists if snapshot.is_some() => {
                     return Err(Error::new(

@@ -3,6 +3,7 @@
 //! Pruning only ever skips a file in which no row can match.
 
 mod bind;
+mod buckets;
 #[cfg(feature = "engine")]
 pub(crate) mod certainty;
 pub(crate) mod generated;

@@ -72,7 +72,7 @@ pub struct PruningStep {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum PruningMethod {
-    /// Partition values.
+    /// Partition values, or the bucket that a file is tagged with.
     Partition,
     /// The minimum, maximum and NULL count that the log has for each file.
     Statistics,

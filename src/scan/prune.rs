@@ -7,6 +7,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter;
 
 use super::bind::{Binder, Operand, Test};
+use super::buckets::BucketFilter;
 use super::generated::{Derivation, IN_UTC, derivations};
 use super::plan::{PruningMethod, PruningStep};
 use super::predicate::{PartitionFilter, Predicate};
@@ -31,6 +32,8 @@ pub(crate) struct Pruner {
     tests: Vec<Test>,
     leaves: Vec<Leaf>,
     derivations: Vec<Derivation>,
+    /// If there is one, its step is the last.
+    buckets: Option<BucketFilter>,
 }
 
 impl Pruner {
@@ -43,7 +46,9 @@ impl Pruner {
             files_skipped: 0,
             files_without_statistics: 0,
         };
-        for conjunct in predicate.into_conjuncts() {
+        let conjuncts = predicate.into_conjuncts();
+        let buckets = BucketFilter::of(&conjuncts, &definition);
+        for conjunct in conjuncts {
             let test = binder.bind(&conjunct, true)?;
             let method = match test {
                 Test::Always => PruningMethod::None,
@@ -71,9 +76,11 @@ impl Pruner {
             }
         }
         bound.sort_by_key(|(step, _)| step.method);
-        let (steps, tests) = bound.into_iter().unzip();
+        let (mut steps, tests): (Vec<_>, _) = bound.into_iter().unzip();
+        steps
+            .extend(buckets.iter().map(|filter| step(PruningMethod::Partition, filter.describe())));
         let leaves = binder.leaves;
-        Ok(Self { definition, steps, tests, leaves, derivations })
+        Ok(Self { definition, steps, tests, leaves, derivations, buckets })
     }
 
     /// The files that may hold a match, and the steps with their counts for this set.
@@ -103,7 +110,13 @@ impl Pruner {
             step.files_skipped = before - live.rows.count_set_bits();
             step.files_without_statistics = columns.unbounded(test, &live.rows);
         }
-        Ok((live.set.files(&live.rows).await?, steps))
+        let mut files = live.set.files(&live.rows).await?;
+        if let Some((buckets, step)) = self.buckets.as_ref().zip(steps.last_mut()) {
+            let before = files.len();
+            buckets.retain(&mut files);
+            step.files_skipped = before - files.len();
+        }
+        Ok((files, steps))
     }
 
     async fn load(&self, live: &LiveFiles, method: PruningMethod) -> Result<Columns<'_>> {

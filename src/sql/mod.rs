@@ -1,10 +1,10 @@
-//! SQL on tables named by path: SELECT, EXPLAIN, CREATE TABLE and INSERT.
+//! SQL statements in Spark's dialect, and the warehouse that gives tables their names.
 
-mod alter;
-mod columns;
-mod ddl;
-mod defaults;
-mod dml;
-mod output_names;
+mod file_table;
+mod namespace;
+pub(crate) mod parameters;
+mod parse;
+mod run;
 pub(crate) mod session;
 pub(crate) mod statement;
+mod warehouse;

@@ -25,7 +25,7 @@ pub(super) fn check_no_secret(location: &str) -> Result<()> {
         rest.contains('@') && rest.split(['/', '@']).next().is_some_and(|user| user.contains(':'));
     match scheme != "file" && (has_password || rest.contains(['?', '#'])) {
         true => Err(Error::invalid(format!(
-            "a table's {scheme}:// URL cannot have a password, '?' or '#'; give credentials in the \
+            "a {scheme}:// URL cannot have a password, '?' or '#'; give credentials in the \
              environment or as storage options, and write %3F or %23 for those characters"
         ))),
         false => Ok(()),

@@ -9,6 +9,8 @@ mod cloud;
 mod cloud_settings;
 mod disk;
 pub(crate) mod environment;
+#[cfg(feature = "files")]
+mod folder;
 #[cfg(feature = "engine")]
 pub(crate) mod footer_cache;
 mod lines;
@@ -78,6 +80,12 @@ impl FileInfo {
     }
 }
 
+/// Whether a location is in an object store. One that may hold a credential is refused.
+#[cfg(feature = "files")]
+pub(crate) fn is_remote(location: &str) -> Result<bool> {
+    location::check_no_secret(location).map(|()| location::remote_url(location).is_some())
+}
+
 pub(crate) struct Storage {
     /// The location as the user gave it, for messages.
     pub name: String,
@@ -131,8 +139,8 @@ impl Storage {
 
     /// The same for every way of naming one table, symbolic links included.
     pub fn identity(&self) -> String {
-        let real =
-            self.on_disk(&self.root.path).ok().flatten().and_then(|path| path.canonicalize().ok());
+        let on_disk = self.on_disk(&self.root.path).ok().flatten();
+        let real = on_disk.map(|path| path.canonicalize().unwrap_or(path));
         real.map_or_else(|| self.url().to_owned(), |path| path.display().to_string())
     }
 

@@ -69,7 +69,7 @@ pub(crate) fn compute<T: Send + 'static>(
 /// What an iterator spends its time on.
 #[derive(Clone, Copy)]
 pub(crate) enum Work {
-    #[cfg(feature = "engine")]
+    #[cfg(feature = "files")]
     Computing,
     MayBlock,
 }
@@ -80,9 +80,18 @@ pub(crate) fn iterate<T: Send + 'static, I: Iterator<Item = Result<T>> + Send>(
     ahead: usize,
     open: impl FnOnce() -> Result<I> + Send + 'static,
 ) -> BoxStream<'static, Result<T>> {
+    iterate_after(work, ahead, async move { open() })
+}
+
+/// The same for an iterator that has to be waited for.
+pub(crate) fn iterate_after<T: Send + 'static, I: Iterator<Item = Result<T>> + Send>(
+    work: Work,
+    ahead: usize,
+    open: impl Future<Output = Result<I>> + Send + 'static,
+) -> BoxStream<'static, Result<T>> {
     let (sender, receiver) = mpsc::channel(ahead);
     let produce = async move {
-        let mut items = open()?;
+        let mut items = open.await?;
         while let Ok(place) = sender.reserve().await
             && let Some(item) = items.next()
         {
@@ -91,7 +100,7 @@ pub(crate) fn iterate<T: Send + 'static, I: Iterator<Item = Result<T>> + Send>(
         Ok(())
     };
     let producer = match work {
-        #[cfg(feature = "engine")]
+        #[cfg(feature = "files")]
         Work::Computing => spawn(produce),
         Work::MayBlock => blocking(move || futures::executor::block_on(produce)),
     };

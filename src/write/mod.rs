@@ -9,7 +9,7 @@ mod pipeline;
 mod runs;
 pub(crate) mod source;
 pub(crate) mod spill;
-mod split;
+pub(crate) mod split;
 mod uploads;
 
 use std::sync::Arc;
@@ -19,11 +19,13 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
 use self::conform::conform;
+use self::part_file::PartitionFiles;
 use self::partitioner::Partitioner;
 use self::pipeline::Pipeline;
 use self::source::Source;
 use crate::error::Result;
 use crate::format::action::{DataFile, TextMap};
+use crate::format::buckets::Buckets;
 use crate::format::definition::Definition;
 use crate::storage::Storage;
 
@@ -71,9 +73,14 @@ pub(crate) async fn write_files(
     let mut pipeline = Pipeline::new(storage.clone(), definition, options)?;
     let batches = conform(source, definition.clone());
     let written = async {
-        match definition.partition_fields.is_empty() {
+        // Change files are never looked up, and buckets that no longer fit the table only slow lookups.
+        let buckets =
+            Buckets::of(definition).ok().flatten().filter(|_| options.directory.is_empty());
+        match definition.partition_fields.is_empty() && buckets.is_none() {
             true => write_unpartitioned(batches, &mut pipeline).await?,
-            false => Partitioner::new(definition.clone(), &mut pipeline).write(batches).await?,
+            false => {
+                Partitioner::new(definition.clone(), buckets, &mut pipeline).write(batches).await?
+            }
         }
         pipeline.finish().await
     };
@@ -88,7 +95,7 @@ async fn write_unpartitioned(
     batches: BoxStream<'static, Result<RecordBatch>>,
     pipeline: &mut Pipeline,
 ) -> Result<()> {
-    let only = pipeline.add_partition(TextMap::new(), String::new());
+    let only = pipeline.add_partition(PartitionFiles::new(TextMap::new(), String::new(), None));
     let mut batches = batches.fuse();
     while let Some(batch) = batches.try_next().await? {
         let bytes = conform::batch_bytes(&batch);

@@ -11,6 +11,7 @@ use super::file_stats::StatsColumns;
 use super::uploads::Uploads;
 use crate::error::Result;
 use crate::format::action::{DataFile, TextMap};
+use crate::format::buckets;
 use crate::format::definition::Definition;
 use crate::format::partition::encode_path;
 use crate::storage::Storage;
@@ -74,13 +75,14 @@ struct OpenFile {
 pub(crate) struct PartitionFiles {
     values: TextMap,
     directory: String,
+    bucket_tag: Option<String>,
     open: Option<Box<OpenFile>>,
     pub finished: Vec<Arc<DataFile>>,
 }
 
 impl PartitionFiles {
-    pub fn new(values: TextMap, directory: String) -> Self {
-        Self { values, directory, open: None, finished: Vec::new() }
+    pub fn new(values: TextMap, directory: String, bucket_tag: Option<String>) -> Self {
+        Self { values, directory, bucket_tag, open: None, finished: Vec::new() }
     }
 
     pub async fn append(
@@ -138,6 +140,10 @@ impl PartitionFiles {
             partition_values: self.values.clone(),
             modification_time: target.storage.now_ms(),
             stats: Some(stats),
+            tags: self
+                .bucket_tag
+                .clone()
+                .map(|tag| TextMap::from([(buckets::TAG.to_owned(), Some(tag))])),
             ..DataFile::new(uri, size)
         }));
         Ok(())

@@ -6,26 +6,26 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::Int32Type;
 use foldhash::HashMap;
-use futures::stream::{self, BoxStream};
-use futures::{Stream, StreamExt, TryStreamExt};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
 
-use super::conform::batch_bytes;
-use super::part_file::MIN_WRITE_BYTES;
+use super::part_file::{MIN_WRITE_BYTES, PartitionFiles};
 use super::pipeline::{PartitionId, Pipeline};
 use super::runs::{Piece, Run};
 use super::spill::SpillFile;
-use super::split::{SplitBatch, split};
+use super::split::{SplitBatch, joined, split};
 use crate::error::Result;
-use crate::format::action::TextMap;
+use crate::format::buckets::Buckets;
 use crate::format::definition::Definition;
 use crate::format::partition;
 use crate::storage::task;
 
 const DEFAULT_BUDGET_BYTES: usize = 256 << 20;
 /// Small batches are joined up to this size before they are sorted.
-const SPLIT_ROWS: usize = 32_768;
+
 const SPLIT_BYTES: usize = 8 << 20;
 /// A partition with less than this in the buffer is not worth a row group.
 const MIN_ROW_GROUP_BYTES: usize = 512 << 10;
@@ -48,6 +48,7 @@ struct Partition {
 
 pub(super) struct Partitioner<'a> {
     definition: Arc<Definition>,
+    buckets: Option<Buckets>,
     pipeline: &'a mut Pipeline,
     budget_bytes: usize,
     max_open_files: usize,
@@ -61,7 +62,11 @@ pub(super) struct Partitioner<'a> {
 }
 
 impl<'a> Partitioner<'a> {
-    pub fn new(definition: Arc<Definition>, pipeline: &'a mut Pipeline) -> Self {
+    pub fn new(
+        definition: Arc<Definition>,
+        buckets: Option<Buckets>,
+        pipeline: &'a mut Pipeline,
+    ) -> Self {
         let storage = pipeline.storage();
         let budget_bytes =
             storage.options.memory_limit.map_or(DEFAULT_BUDGET_BYTES, |limit| limit / 2);
@@ -69,6 +74,7 @@ impl<'a> Partitioner<'a> {
             .min(budget_bytes / 2 / storage.upload_buffer_bytes().max(MIN_WRITE_BYTES));
         Self {
             definition,
+            buckets,
             pipeline,
             budget_bytes,
             max_open_files,
@@ -88,9 +94,10 @@ impl<'a> Partitioner<'a> {
         };
         let positions: Arc<[usize]> =
             self.definition.partition_columns().iter().map(position).collect();
+        let buckets = self.buckets.clone();
         let sort = move |batches| {
-            let positions = positions.clone();
-            task::compute(move || split(batches, &positions))
+            let (positions, buckets) = (positions.clone(), buckets.clone());
+            task::compute(move || split(batches, &positions, buckets.as_ref()))
         };
         let mut sorted = joined(batches, SPLIT_BYTES.min(budget_bytes / 8))
             .map_ok(sort)
@@ -128,15 +135,19 @@ impl<'a> Partitioner<'a> {
 
     fn add_partition(&mut self, split: &SplitBatch, index: usize) -> Result<usize> {
         let fields = &self.definition.partition_fields;
-        let mut values = TextMap::new();
-        for (field, column) in fields.iter().zip(&split.values) {
-            values.insert(
-                field.stored_name().to_owned(),
-                partition::serialize(column, index, field)?,
-            );
-        }
+        let values = split.partition_values(index, fields)?;
         let directory = partition::directory(&values, fields);
-        let id = self.pipeline.add_partition(values, directory);
+        let tag = |buckets: &Buckets| {
+            buckets.tag(
+                split.values[fields.len()].as_primitive::<Int32Type>().value(index) as u32,
+                buckets.count,
+            )
+        };
+        let id = self.pipeline.add_partition(PartitionFiles::new(
+            values,
+            directory,
+            self.buckets.as_ref().map(tag),
+        ));
         self.numbers.insert(split.keys.row(index).as_ref().into(), self.partitions.len());
         self.partitions.push(Partition {
             id,
@@ -217,23 +228,4 @@ impl<'a> Partitioner<'a> {
         }
         Ok(())
     }
-}
-
-/// Groups consecutive batches until each group is large enough to sort efficiently.
-fn joined(
-    batches: BoxStream<'static, Result<RecordBatch>>,
-    max_bytes: usize,
-) -> impl Stream<Item = Result<Vec<RecordBatch>>> {
-    stream::try_unfold(batches.fuse(), move |mut batches| async move {
-        let (mut group, mut rows, mut bytes) = (Vec::new(), 0, 0);
-        while rows < SPLIT_ROWS
-            && bytes <= max_bytes
-            && let Some(batch) = batches.try_next().await?
-        {
-            rows += batch.num_rows();
-            bytes += batch_bytes(&batch);
-            group.push(batch);
-        }
-        Ok((!group.is_empty()).then_some((group, batches)))
-    })
 }

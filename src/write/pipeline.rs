@@ -10,7 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::part_file::{PartitionFiles, Target};
 use super::{FileOptions, ROW_GROUP_ROWS, Written};
 use crate::error::{Error, Result};
-use crate::format::action::TextMap;
+
 use crate::format::definition::Definition;
 use crate::storage::task::{self, Task};
 use crate::storage::{CONCURRENT_REQUESTS, Storage};
@@ -98,8 +98,8 @@ impl Pipeline {
         &self.target.storage
     }
 
-    pub fn add_partition(&mut self, values: TextMap, directory: String) -> PartitionId {
-        let files = Some(Files::Idle(PartitionFiles::new(values, directory)));
+    pub fn add_partition(&mut self, files: PartitionFiles) -> PartitionId {
+        let files = Some(Files::Idle(files));
         self.partitions.push(Partition {
             pending: Vec::new(),
             pending_rows: 0,

@@ -2,12 +2,14 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
 use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
-use futures::{Stream, StreamExt, TryStreamExt};
+use futures::{FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt};
+use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
 use crate::format::cast::Strings;
@@ -24,6 +26,19 @@ pub struct Source {
     pub(crate) strings: Strings,
     pub(crate) rows: Option<u64>,
     pub(crate) query: Option<Query>,
+    /// If the schema is a guess from the first rows of some text, this reads all of it and gives the
+    /// rows again.
+    pub(crate) thorough: Option<BoxFuture<'static, Result<Source>>>,
+    pub(crate) tally: Arc<Tally>,
+}
+
+/// What a reader of files has found so far.
+#[derive(Default)]
+pub(crate) struct Tally {
+    /// `None` unless it goes on past bad records.
+    pub bad_records: Mutex<Option<u64>>,
+    /// Rows have been asked for, and none has shown a guess at the schema to be wrong.
+    pub schema_holds: AtomicBool,
 }
 
 /// The query that some rows are the result of.
@@ -47,6 +62,8 @@ impl Source {
             strings: Strings::Keep,
             rows: None,
             query: None,
+            thorough: None,
+            tally: Arc::default(),
         }
     }
 
@@ -59,9 +76,9 @@ impl Source {
         Self::from_stream(schema, batches.flatten())
     }
 
-    #[cfg(feature = "engine")]
+    #[cfg(feature = "files")]
     pub(crate) fn new(schema: Schema, batches: BoxStream<'static, Result<RecordBatch>>) -> Self {
-        Self { schema: Ok(schema), batches, strings: Strings::Keep, rows: None, query: None }
+        Self { schema: Ok(schema), batches, ..Self::from(Vec::new()) }
     }
 
     /// Reads as far as the first row, and puts it back.
@@ -77,6 +94,14 @@ impl Source {
         Ok(true)
     }
 
+    /// For those who cannot start again if the schema turns out to be wrong.
+    pub(crate) async fn certain(mut self) -> Result<Self> {
+        match self.thorough.take() {
+            Some(thorough) => thorough.await,
+            None => Ok(self),
+        }
+    }
+
     /// The number of rows, if it is known before they are read.
     pub fn row_count(&self) -> Option<u64> {
         self.rows
@@ -84,10 +109,20 @@ impl Source {
 
     /// Calls `observe` with each batch's row count as it is taken, to show progress.
     pub fn on_rows(self, observe: impl Fn(usize) + Send + 'static) -> Self {
-        Self {
-            batches: self.batches.inspect_ok(move |batch| observe(batch.num_rows())).boxed(),
-            ..self
-        }
+        let observe = Arc::new(Mutex::new(observe));
+        let watch = move |source: Self| {
+            let observe = observe.clone();
+            Self {
+                batches: source
+                    .batches
+                    .inspect_ok(move |batch| observe.lock()(batch.num_rows()))
+                    .boxed(),
+                ..source
+            }
+        };
+        let mut source = watch(self);
+        source.thorough = source.thorough.map(|thorough| thorough.map_ok(watch).boxed());
+        source
     }
 }
 

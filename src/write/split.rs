@@ -1,18 +1,28 @@
 //! Sorts the rows of a batch by partition.
 
 use std::hash::Hash;
+use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::{cast, concat_batches, take, take_record_batch};
 use arrow::datatypes::{DataType as ArrowType, Int64Type};
 use arrow::row::{RowConverter, Rows, SortField};
 use foldhash::HashMap;
+use futures::stream::{self, BoxStream};
+use futures::{Stream, StreamExt, TryStreamExt};
 
 use super::conform::batch_bytes;
 use crate::error::Result;
+use crate::format::action::TextMap;
+use crate::format::buckets::Buckets;
+use crate::format::partition;
+use crate::format::schema::Field;
+
+/// Small batches are joined up to this size before they are sorted.
+const SPLIT_ROWS: usize = 32_768;
 
 /// Rows with each partition's together, in the order in which they came.
-pub(super) struct SplitBatch {
+pub(crate) struct SplitBatch {
     pub batch: RecordBatch,
     pub bytes: usize,
     /// Where each partition's rows end.
@@ -22,15 +32,33 @@ pub(super) struct SplitBatch {
     pub keys: Rows,
 }
 
-/// Joins `batches` and sorts them by the columns at `positions`.
-pub(super) fn split(batches: Vec<RecordBatch>, positions: &[usize]) -> Result<SplitBatch> {
+impl SplitBatch {
+    pub fn partition_values(&self, index: usize, fields: &[Field]) -> Result<TextMap> {
+        let value = |(field, column): (&Field, &ArrayRef)| {
+            Ok((field.stored_name().to_owned(), partition::serialize(column, index, field)?))
+        };
+        fields.iter().zip(&self.values).map(value).collect()
+    }
+}
+
+/// Joins `batches` and sorts them by the columns at `positions`, and by their bucket. That is then
+/// the last of the values.
+pub(crate) fn split(
+    batches: Vec<RecordBatch>,
+    positions: &[usize],
+    buckets: Option<&Buckets>,
+) -> Result<SplitBatch> {
     let batch = match &batches[..] {
         [only] => only.clone(),
         several => concat_batches(several[0].schema_ref(), several)?,
     };
     drop(batches);
-    let columns: Vec<_> =
+    let mut columns: Vec<_> =
         positions.iter().map(|&position| batch.column(position).clone()).collect();
+    if let Some(buckets) = buckets {
+        let keys: Vec<_> = buckets.fields.iter().map(|field| batch[&field.name].clone()).collect();
+        columns.push(Arc::new(buckets.assign(&keys)?));
+    }
     let converter = RowConverter::new(
         columns.iter().map(|column| SortField::new(column.data_type().clone())).collect(),
     )?;
@@ -89,4 +117,23 @@ fn group<K: Hash + Eq>(keys: impl Iterator<Item = K>) -> (Vec<u32>, Vec<u32>) {
         })
     };
     (keys.zip(0..).map(number).collect(), first_rows)
+}
+
+/// Groups consecutive batches until each group is large enough to sort efficiently.
+pub(crate) fn joined(
+    batches: BoxStream<'static, Result<RecordBatch>>,
+    max_bytes: usize,
+) -> impl Stream<Item = Result<Vec<RecordBatch>>> {
+    stream::try_unfold(batches.fuse(), move |mut batches| async move {
+        let (mut group, mut rows, mut bytes) = (Vec::new(), 0, 0);
+        while rows < SPLIT_ROWS
+            && bytes <= max_bytes
+            && let Some(batch) = batches.try_next().await?
+        {
+            rows += batch.num_rows();
+            bytes += batch_bytes(&batch);
+            group.push(batch);
+        }
+        Ok((!group.is_empty()).then_some((group, batches)))
+    })
 }

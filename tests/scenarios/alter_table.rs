@@ -93,7 +93,7 @@ async fn what_would_break_the_table_is_refused() {
     assert_fails(
         t.sql("ALTER TABLE $t RENAME TO other").await,
         ErrorKind::Unsupported,
-        &["ALTER TABLE can"],
+        &["name in the warehouse"],
     );
     t.sql("ALTER TABLE $t DROP COLUMNS (s.b, id, empty)").await.unwrap();
     assert_eq!(t.rows().await, [r#"{"a":2}|3"#]);

@@ -65,7 +65,7 @@ async fn tables_that_spell_a_column_differently_can_be_joined() {
     )
     .await;
     assert_eq!(t.sql("SELECT id, v, w FROM $t JOIN $u USING (iD)").await.unwrap(), ["1|a|b"]);
-    assert_eq!(t.table.snapshot().await.unwrap().schema().to_string(), "Id long, v string");
+    assert_eq!(t.table.snapshot().await.unwrap().schema().to_string(), "Id integer, v string");
 }
 
 #[tokio::test]

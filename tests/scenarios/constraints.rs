@@ -135,7 +135,6 @@ async fn invariants_and_lengths_are_enforced() {
 async fn an_expression_that_might_differ_from_sparks_is_refused_by_name() {
     for (condition, name) in [
         ("soundex(name) = 'A'", "soundex"),
-        ("price / 3 > 1", "division"),
         ("tags[0] = 1", "subscript"),
         ("name ~ 'a'", "~"),
         ("EXTRACT(DAYOFWEEK FROM now()) > 0", "DAYOFWEEK"),

@@ -97,7 +97,7 @@ async fn a_struct_keeps_the_fields_that_are_not_set() {
 
 #[tokio::test]
 async fn subqueries_can_read_any_table() {
-    let script = "CREATE TABLE $t (id INT, v INT) $p; INSERT INTO $t SELECT value, value FROM range(8);
+    let script = "CREATE TABLE $t (id INT, v INT) $p; INSERT INTO $t SELECT id, id FROM range(8);
         CREATE TABLE $u (ID INT, w INT); INSERT INTO $u VALUES (1, 10), (2, 20), (3, NULL), (NULL, 0)";
     for t in Scratch::both_ways(script).await {
         let script = "DELETE FROM $t WHERE id NOT IN (SELECT id FROM $u);
@@ -173,7 +173,7 @@ async fn a_dry_run_and_explain_count_and_write_nothing() {
 #[tokio::test]
 async fn a_random_condition_is_drawn_once_for_each_row() {
     for t in Scratch::both_ways(
-        "CREATE TABLE $t (id LONG, v DOUBLE) $p; INSERT INTO $t SELECT value, 2 FROM range(2000)",
+        "CREATE TABLE $t (id LONG, v DOUBLE) $p; INSERT INTO $t SELECT id, 2 FROM range(2000)",
     )
     .await
     {
@@ -207,7 +207,9 @@ async fn another_writers_negative_nan_is_above_every_number_too() {
 #[tokio::test]
 async fn a_small_subquery_needs_no_memory_for_the_table() {
     let t = Scratch::with_options(Options::default().sync(false).memory_limit(2 << 20));
-    t.sql("CREATE TABLE $t AS SELECT value AS id FROM range(400000); CREATE TABLE $u AS SELECT 7 AS id").await.unwrap();
+    t.sql("CREATE TABLE $t AS SELECT id FROM range(400000); CREATE TABLE $u AS SELECT 7 AS id")
+        .await
+        .unwrap();
     let condition =
         format!("id IN (SELECT id FROM delta.`{}`)", t.path.with_file_name("u").display());
     assert_eq!(t.table.delete(condition).dry_run(true).await.unwrap().rows_deleted, 1);

@@ -1,94 +1,11 @@
-//! Loading CSV, JSON Lines, Parquet and Arrow files.
+//! Which files are loaded, in which formats, and with what columns.
 
-use std::io::Write;
 use std::path::PathBuf;
 
-use lakebed::{BatchWriter, ErrorKind, FileFormat, FileReader, Result, Schema};
+use lakebed::{BatchWriter, ErrorKind, FileFormat, FileReader, Schema};
 use serde_json::json;
 
-use crate::support::{Scratch, assert_fails, batch, sorted};
-
-async fn load(t: &Scratch, mut reader: FileReader) -> Result<(String, Vec<String>)> {
-    if t.table.exists().await? {
-        reader = reader.types_from(t.table.snapshot().await?.schema().clone());
-    }
-    t.table.append(reader.load().await?).await?;
-    Ok((t.table.snapshot().await?.schema().to_string(), t.rows().await))
-}
-
-async fn load_text(name: &str, contents: impl AsRef<[u8]>) -> Result<(String, Vec<String>)> {
-    let t = Scratch::new();
-    load(&t, FileReader::new([t.file(name, contents)])).await
-}
-
-#[tokio::test]
-async fn csv_as_people_save_it_gives_the_clean_files_result() {
-    let clean = "id,name,day\n1,\"a \"\"b\"\"\nc\",2027-01-02\n2,,\n";
-    let expected = load_text("a.csv", clean).await.unwrap();
-    assert_eq!(
-        expected,
-        (
-            "id long, name string, day date".into(),
-            vec!["1|a \"b\"\nc|2027-01-02".into(), "2|NULL|NULL".into()]
-        )
-    );
-    let variants = [
-        clean.replace(',', ";"),
-        clean.replace(',', "\t"),
-        format!("\u{FEFF}{}", clean.replace("y\n", "y\r\n").replace("2\n", "2\r\n")),
-        format!("\n\n{}\n,,\n", clean.replace("2,,", "\n2,,")),
-        clean.replace("id,name", " id , name").trim_end().to_owned(),
-    ];
-    for variant in variants {
-        assert_eq!(load_text("a.CSV", &variant).await.unwrap(), expected, "{variant:?}");
-    }
-    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-    gzip.write_all(clean.as_bytes()).unwrap();
-    assert_eq!(load_text("a.csv.gz", gzip.finish().unwrap()).await.unwrap(), expected);
-}
-
-#[tokio::test]
-async fn inference_sees_the_whole_file() {
-    let rows: String = (0..30_000).map(|id| format!("{id},{id},\n")).collect();
-    let (schema, rows) = load_text("a.csv", format!("a,b,c\n{rows}0.5,007,\n")).await.unwrap();
-    assert_eq!(schema, "a double, b string, c string");
-    assert!(rows.contains(&"0.5|007|NULL".to_owned()));
-}
-
-#[tokio::test]
-async fn a_bad_record_is_named_by_file_line_and_column() {
-    let cases: [(&str, &[u8], &[&str]); 13] = [
-        ("a.csv", b"id,v\n1,\"x\n2,\"y\"\n3,z\n", &["line 2", "closing quote"]),
-        ("a.csv", b"id,v\n1,5\" pipe\n2,\"a \\\"b\\\"\"\n", &["line 3", "escape"]),
-        ("a.csv", b"id,v\n1,a\n\n1.5,b\n", &["a.csv", "line 4", "'id'", "1.5"]),
-        ("a.csv", b"id,v\r\n1,a\r\nx,b\r\n", &["line 3", "'id'"]),
-        ("a.csv", b"id,v\n1,a\n,b\n", &["line 3", "NOT NULL"]),
-        ("a.csv", b"id,v\n1,a,b\n", &["line 2", "3 fields"]),
-        ("a.csv", b"id,v\n1,\"open\n2,b\n3,c\n", &["line 2", "quote"]),
-        ("a.csv", b"id,v\n1,caf\xE9\n", &["line 2", "UTF-8"]),
-        ("a.csv", b"", &["a.csv", "empty"]),
-        ("a.jsonl", b"{\"id\":1}\n{\"id\":1.9}\n", &["a.jsonl", "line 2", "'id'", "1.9"]),
-        ("a.jsonl", b"{\"id\":1}\n{\"id\":\n", &["line 2"]),
-        ("a.json", b"[{\"id\":1}]", &["line 1", "one whole JSON object"]),
-        ("a.parquet", b"id,v\n1,a\n2,b\n", &["a.parquet"]),
-    ];
-    let t = Scratch::after("CREATE TABLE $t (id LONG NOT NULL, v STRING)").await;
-    for (name, contents, mentions) in cases {
-        assert_fails(
-            load(&t, FileReader::new([t.file(name, contents)])).await,
-            ErrorKind::InvalidInput,
-            mentions,
-        );
-    }
-    assert_fails(
-        load(&t, FileReader::new(["nowhere.csv"])).await,
-        ErrorKind::NotFound,
-        &["nowhere.csv"],
-    );
-    let reader = FileReader::new([t.file("a.csv", "id\n1\n")]).option("dateFormat", "M/d/y");
-    assert_fails(load(&t, reader).await, ErrorKind::Unsupported, &["dateFormat"]);
-    assert_eq!(t.version().await, 0);
-}
+use crate::support::{Scratch, assert_fails, batch, load, load_text, sorted};
 
 #[tokio::test]
 async fn files_match_by_name_and_take_the_tables_types() {
@@ -113,14 +30,56 @@ async fn files_match_by_name_and_take_the_tables_types() {
             &["Delta table"],
         );
     }
-    t.file("hive/k=1/a.csv", "id\n4\n");
-    for pattern in ["hive", "hive/*", "hive/*/*.csv"] {
-        assert_fails(
-            load(&t, FileReader::new([t.directory.path().join(pattern)])).await,
-            ErrorKind::Unsupported,
-            &["k=1"],
-        );
+    let merged = FileReader::new([t.directory.path().join("in")]).option("mergeSchema", "true");
+    let (schema, rows) = load(&Scratch::new(), merged).await.unwrap();
+    assert_eq!((&*schema, &*rows[2]), ("ID long, price double, cost long", "3|NULL|3"));
+    assert_fails(
+        load(&t, FileReader::new(["nowhere.csv"])).await,
+        ErrorKind::NotFound,
+        &["nowhere.csv"],
+    );
+    let reader = FileReader::new([t.file("a.csv", "id\n1\n")]).option("seperator", ";");
+    assert_fails(load(&t, reader).await, ErrorKind::Unsupported, &["seperator", "sep, "]);
+}
+
+#[tokio::test]
+async fn partition_folders_give_columns() {
+    let t = Scratch::new();
+    t.file("hive/day=2024-01-05/city=New%20York/a.csv", "id\n1\n");
+    t.file("hive/day=2024-01-06/city=__HIVE_DEFAULT_PARTITION__/a.csv", "id\n2\n");
+    t.file("hive/_temporary/day=2024-01-07/city=x/a.csv", "id\n3\n");
+    let reader = |pattern: &str| FileReader::new([t.directory.path().join(pattern)]);
+    let all = (
+        "id long, day date, city string".to_owned(),
+        vec!["1|2024-01-05|New York".to_owned(), "2|2024-01-06|NULL".into()],
+    );
+    for pattern in ["hive", "hive/*", "hive/*/*/*.csv", "hive/**/*.csv"] {
+        assert_eq!(load(&Scratch::new(), reader(pattern)).await.unwrap(), all, "{pattern}");
     }
+    let one_day = || reader("hive/day=2024-01-05");
+    assert_eq!(load(&Scratch::new(), one_day()).await.unwrap().1, ["1|New York"]);
+    let base = t.directory.path().join("hive").display().to_string();
+    assert_eq!(
+        load(&Scratch::new(), one_day().option("basePath", base)).await.unwrap().1,
+        all.1[..1]
+    );
+    t.file("hive/day=2024-01-08/a.csv", "id\n4\n");
+    assert_fails(
+        load(&t, reader("hive")).await,
+        ErrorKind::InvalidInput,
+        &["day, city", "day=2024-01-08"],
+    );
+}
+
+#[tokio::test]
+async fn text_is_a_row_for_each_line_and_a_table_is_a_format_too() {
+    let t = Scratch::new();
+    let reader = FileReader::new([t.file("a.log", "1,2\r\n\n\"x\n")]).format(FileFormat::Text);
+    let expected = load(&t, reader).await.unwrap();
+    assert_eq!(expected, ("value string".into(), vec!["".into(), "\"x".into(), "1,2".into()]));
+    t.sql("DELETE FROM $t").await.unwrap();
+    let reader = FileReader::new([&t.path]).format(FileFormat::Delta).option("versionAsOf", "0");
+    assert_eq!(load(&Scratch::new(), reader).await.unwrap(), expected);
 }
 
 #[tokio::test]
@@ -159,7 +118,7 @@ async fn json_keeps_its_structure_and_every_digit() {
 
 #[tokio::test]
 async fn what_is_written_in_each_format_loads_again() {
-    let ddl = "id LONG, x DOUBLE, d DECIMAL(38,2), s STRING, b BINARY, at TIMESTAMP";
+    let ddl = "id LONG, x DOUBLE, d DECIMAL(38,2), s STRING, b BINARY, at TIMESTAMP, n STRUCT<a: ARRAY<DATE>, m: MAP<INT, STRING>>";
     let rows = batch(
         ddl,
         json!([
@@ -169,8 +128,7 @@ async fn what_is_written_in_each_format_loads_again() {
                 "123456789012345678901234567890.12",
                 "a,\"b\"\r\n\t",
                 "00ff",
-                "2027-01-02T03:04:05.000006Z"
-            ],
+                "2027-01-02T03:04:05.000006Z", {"a": ["2027-01-02", null], "m": {"1": "x\"y"}} ],
             [2, "-inf"]
         ]),
     );

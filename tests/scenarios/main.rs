@@ -1,7 +1,9 @@
 //! Scenarios by behaviour, in one binary because each binary takes long to link.
 
 mod alter_table;
+mod bad_records;
 mod bounds;
+mod buckets;
 mod change_events;
 mod change_feed;
 mod changes_property;
@@ -28,6 +30,7 @@ mod log_cleanup;
 mod log_replay;
 mod merge;
 mod merge_clauses;
+mod output_files;
 mod partition_values;
 mod processes;
 mod pruning;
@@ -39,9 +42,12 @@ mod row_conflicts;
 mod row_tracking;
 mod schema_changes;
 mod sql;
+mod sql_files;
 mod support;
 mod transactions;
 mod type_widening;
+mod untidy_text;
 mod uploads;
 mod variants;
+mod warehouse;
 mod writes;

@@ -61,8 +61,7 @@ async fn two_source_rows_for_one_target_row_name_the_key() {
 
 #[tokio::test]
 async fn a_key_with_one_value_fails_before_pairing_every_row_with_every_other() {
-    let t =
-        Scratch::after("CREATE TABLE $t AS SELECT value AS id, 'x' AS v FROM range(200000)").await;
+    let t = Scratch::after("CREATE TABLE $t AS SELECT id, 'x' AS v FROM range(200000)").await;
     let merge = t.table.merge(t.table.read().collect().await.unwrap()).on(["v"]).update_all();
     assert_fails(merge.await, ErrorKind::InvalidInput, &["v = x"]);
 }
@@ -138,9 +137,7 @@ async fn the_source_must_have_exactly_the_tables_columns() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_large_table_merges_with_itself() {
-    let t =
-        Scratch::after("CREATE TABLE $t AS SELECT value AS id, value % 7 AS v FROM range(150000)")
-            .await;
+    let t = Scratch::after("CREATE TABLE $t AS SELECT id, id % 7 AS v FROM range(150000)").await;
     let source = t.table.read().filter("id >= 20000").stream().await.unwrap();
     let report = t.table.merge(source).on(["id"]).update_all().insert_all().await.unwrap();
     assert_eq!(

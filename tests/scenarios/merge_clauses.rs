@@ -106,11 +106,11 @@ async fn two_source_rows_are_ambiguous_only_if_both_would_change_the_row() {
 #[tokio::test]
 async fn a_random_source_is_drawn_once() {
     for t in Scratch::both_ways(
-        "CREATE TABLE $t (id LONG, v LONG) $p; INSERT INTO $t SELECT value, 0 FROM range(500)",
+        "CREATE TABLE $t (id LONG, v LONG) $p; INSERT INTO $t SELECT id, 0 FROM range(500)",
     )
     .await
     {
-        let statement = "MERGE INTO $t t USING (SELECT value AS id, 1 AS v FROM range(1000) WHERE random() < 0.5) s
+        let statement = "MERGE INTO $t t USING (SELECT id, 1 AS v FROM range(1000) WHERE random() < 0.5) s
             ON t.id = s.id WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT * WHEN NOT MATCHED BY SOURCE THEN DELETE";
         let report = t.sql(statement).await.unwrap().remove(0);
         let rows = report.split('|').nth(2).unwrap();
@@ -146,7 +146,7 @@ async fn values_are_checked_as_an_append_checks_them() {
 #[tokio::test]
 async fn schema_evolution_adds_what_is_assigned_and_keeps_what_the_source_lacks() {
     let table = "CREATE TABLE $t (id LONG, kept STRING, s STRUCT<a: INT, b: INT>) $p;
-        INSERT INTO $t SELECT value, 'x', named_struct('a', 1, 'b', 2) FROM range(2)";
+        INSERT INTO $t SELECT id, 'x', named_struct('a', 1, 'b', 2) FROM range(2)";
     for t in Scratch::both_ways(table).await {
         let source = || {
             batch(
@@ -200,7 +200,7 @@ async fn a_merge_far_larger_than_the_memory_limit_gives_the_same_rows() {
         let t = Scratch::with_options(Options::default().sync(false).memory_limit(1 << 20));
         let rows = |first: u32, text: &str| {
             format!(
-                "SELECT value * 7919 % 30011 AS id, repeat('{text}', 150) || value AS note FROM range({first}, {})",
+                "SELECT id * 7919 % 30011 AS id, repeat('{text}', 150) || id AS note FROM range({first}, {})",
                 first + 20_000
             )
         };

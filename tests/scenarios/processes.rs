@@ -52,7 +52,7 @@ async fn eight_processes_make_200_appends_and_80_upserts_and_lose_nothing() {
 #[tokio::test]
 async fn eight_processes_change_different_rows_of_one_file() {
     let t = Scratch::after(&format!(
-        "CREATE TABLE $t {} AS SELECT value AS id, 0 AS v FROM range(100)",
+        "CREATE TABLE $t {} AS SELECT id, 0 AS v FROM range(100)",
         properties(true)
     ))
     .await;

@@ -18,7 +18,7 @@ const NOTE: usize = 2;
 async fn table(vectors: bool) -> Scratch {
     Scratch::after(&format!(
         "CREATE TABLE $t TBLPROPERTIES (delta.enableDeletionVectors = {vectors}) AS
-         SELECT value AS id, value % 10 AS v, 'note ' || value AS note, 'c' || (value + 1000000) AS code
+         SELECT id, id % 10 AS v, 'note ' || id AS note, 'c' || (id + 1000000) AS code
          FROM range(270000) ORDER BY 1"
     ))
     .await
@@ -122,9 +122,10 @@ async fn keys_rule_out_partitions_and_files() {
 #[tokio::test]
 async fn a_long_partition_value_is_not_repeated_for_each_row() {
     // 3,000 bytes in each of 800,000 rows would overflow the offsets of one array.
-    let script = "CREATE TABLE $t PARTITIONED BY (k) AS SELECT value AS id, repeat('x', 3000) AS k FROM range(1)";
+    let script =
+        "CREATE TABLE $t PARTITIONED BY (k) AS SELECT id, repeat('x', 3000) AS k FROM range(1)";
     let t = Scratch::after(script).await;
-    t.sql("CREATE TABLE $u AS SELECT value AS id FROM range(800000)").await.unwrap();
+    t.sql("CREATE TABLE $u AS SELECT id FROM range(800000)").await.unwrap();
     let other = lakebed::Table::open(t.path.with_file_name("u")).await.unwrap();
     let mut add =
         json!(other.snapshot().await.unwrap().scan().plan().await.unwrap().splits[0].file);

@@ -15,10 +15,8 @@ async fn run(options: Options, script: String) -> Result<()> {
 /// committed without running again.
 async fn race(theirs: &str, ours: &str) -> (Arc<FaultyStore>, Vec<String>, bool) {
     let store = Arc::new(FaultyStore::default());
-    let create = format!(
-        "CREATE TABLE $t {} AS SELECT value AS id, 0 AS v FROM range(1, 5)",
-        properties(true)
-    );
+    let create =
+        format!("CREATE TABLE $t {} AS SELECT id, 0 AS v FROM range(1, 5)", properties(true));
     run(store.rival_options(), create).await.unwrap();
     store.overtake(run(store.rival_options(), theirs.into()));
     run(store.options(), ours.into()).await.unwrap();

@@ -1,8 +1,8 @@
 //! SQL statements.
 
-use lakebed::ErrorKind;
+use lakebed::{ErrorKind, Parameters, Value};
 
-use crate::support::{Scratch, assert_fails};
+use crate::support::{Scratch, assert_fails, lines};
 
 #[tokio::test]
 async fn each_mention_of_a_table_reads_its_own_version() {
@@ -126,7 +126,7 @@ async fn integer_overflow_is_an_error() {
     assert_fails(t.sql("SELECT id / (id - id) FROM $t").await, ErrorKind::InvalidInput, &["zero"]);
     let sums = "SELECT id, sum(DISTINCT id), sum(sum(id)) OVER (ORDER BY id) FROM $t WHERE id < 5 GROUP BY ROLLUP (id) HAVING sum(id) > 0 ORDER BY id";
     assert_eq!(t.sql(sums).await.unwrap(), ["NULL|1|1", "1|1|2"]);
-    let grouped = "SELECT i + 1, sum(id - 1) FROM $t GROUP BY i + 1 ORDER BY i + 1 LIMIT 1 + 1";
+    let grouped = "SELECT i + 1L, sum(id - 1) FROM $t GROUP BY i + 1L ORDER BY i + 1L LIMIT 1 + 1";
     assert_eq!(t.sql(grouped).await.unwrap(), ["NULL|0", "2147483648|9223372036854775806"]);
     assert_eq!(t.sql("SELECT 1 FROM $t").await.unwrap(), ["1", "1"]);
 }
@@ -177,19 +177,14 @@ async fn result_columns_are_named_as_typed_and_each_differently() {
     let schema = t.table.snapshot().await.unwrap().schema().to_string();
     assert_eq!(
         schema,
-        "id long, id_1 long, `CAST(a.id AS STRING)` string, `count(*)` long, `count(*)_1` long"
+        "id integer, id_1 integer, `CAST(a.id AS STRING)` string, `count(*)` long, `count(*)_1` long"
     );
 }
 
 #[tokio::test]
 async fn what_is_not_supported_is_refused_before_anything_runs() {
     let t = Scratch::after("CREATE TABLE $t AS SELECT 1 AS id").await;
-    for statement in [
-        "DROP TABLE $t",
-        "UPDATE $t SET id = 2 FROM $u",
-        "INSERT INTO $t PARTITION (id = 1) VALUES (2)",
-        "COPY (SELECT 1) TO 'x'",
-    ] {
+    for statement in ["DROP TABLE $t", "UPDATE $t SET id = 2 FROM $u", "COPY (SELECT 1) TO 'x'"] {
         assert_fails(
             t.sql(&format!("INSERT INTO $t VALUES (2); {statement}")).await,
             ErrorKind::Unsupported,
@@ -251,4 +246,65 @@ async fn casts_and_functions_give_sparks_values_where_datafusions_differ() {
     t.assert_refuses(&[("SELECT CAST(x * 1000 AS DECIMAL(5, 2)) FROM $t", &["TRY_CAST"])]).await;
     t.sql("CREATE TABLE $u AS SELECT s.in FROM $t").await.unwrap();
     assert_eq!(t.sql("SELECT `in` FROM $u").await.unwrap(), ["1"]);
+}
+
+#[tokio::test]
+async fn parameters_are_values_and_never_sql() {
+    let t = Scratch::after("CREATE TABLE t (s STRING, n DECIMAL(5, 2), d DATE, v VARIANT)").await;
+    let (session, text) = (t.session(), "'); DROP TABLE t; -- \\ ? :s");
+    let row = Parameters::new()
+        .named("s", text)
+        .named("table", "T")
+        .positional(Value::Decimal { unscaled: -5, scale: 2 })
+        .positional(Value::Date(0));
+    let script = r#"INSERT INTO IDENTIFIER(:table) VALUES (:s, ?, ?, parse_json('{"s": 7}')); SELECT s, n, d, v:s FROM t WHERE s = :s"#;
+    assert_eq!(
+        lines(&session.sql_with(script, &row).await.unwrap().collect().await.unwrap()),
+        [format!("{text}|-0.05|1970-01-01|7")]
+    );
+    let name = Parameters::new().named("t", "t; DROP TABLE t");
+    assert_fails(
+        session.sql_with("SELECT * FROM IDENTIFIER(:t)", &name).await,
+        ErrorKind::InvalidInput,
+        &["not a name"],
+    );
+    assert_fails(session.sql_with("SELECT ?", &name).await, ErrorKind::InvalidInput, &["no value"]);
+    assert_fails(session.sql_with("SELECT 1 + :n", &name).await, ErrorKind::InvalidInput, &[":n"]);
+    assert_eq!(
+        t.run(&["sql", "SELECT :n + 1 AS m FROM t LIMIT :n", "--param", "n=2", "--format", "csv"]),
+        "m\n3\n"
+    );
+}
+
+#[tokio::test]
+async fn a_script_stops_at_its_first_error_and_names_the_line() {
+    let t = Scratch::new();
+    let script = "CREATE TABLE $t (id INT);\n-- a comment; with a semicolon\nSELECT 1 DIV id FROM range(1);\nINSERT INTO $t VALUES (1)";
+    assert_fails(t.sql(script).await, ErrorKind::InvalidInput, &["line 3", "zero"]);
+    assert_eq!(t.version().await, 0);
+}
+
+#[tokio::test]
+async fn explain_shows_three_plans_and_the_files_read() {
+    let t = Scratch::after(
+        "CREATE TABLE $t PARTITIONED BY (k) AS SELECT id, id % 4 AS k FROM range(8)",
+    )
+    .await;
+    let plans = t.sql("EXPLAIN SELECT id FROM $t WHERE k = 1").await.unwrap();
+    let kinds: Vec<_> = plans.iter().map(|row| row.split('|').next().unwrap()).collect();
+    assert_eq!(kinds, ["parsed_plan", "optimized_plan", "physical_plan", "files_read"]);
+    assert!(plans[3].ends_with("1 of 4 files"), "{plans:?}");
+}
+
+#[tokio::test]
+async fn an_overwrite_can_be_set_to_replace_only_its_own_partitions() {
+    let t =
+        Scratch::after("CREATE TABLE $t PARTITIONED BY (k) AS SELECT id, id AS k FROM range(2)")
+            .await;
+    t.sql(
+        "SET spark.sql.sources.partitionOverwriteMode = dynamic; INSERT OVERWRITE $t VALUES (7, 1)",
+    )
+    .await
+    .unwrap();
+    assert_eq!(t.rows().await, ["0|0", "7|1"]);
 }

@@ -7,7 +7,7 @@ use std::process::{Command, Output};
 
 use lakebed::arrow::array::{ArrayRef, RecordBatch};
 use lakebed::arrow::json::ReaderBuilder;
-use lakebed::{AsOf, ErrorKind, Options, Result, Schema, Session, Table};
+use lakebed::{AsOf, ErrorKind, FileReader, Options, Result, Schema, Session, Table};
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 use serde_json::{Value as Json, json};
@@ -81,6 +81,33 @@ pub async fn feed_of(table: &Table, version: u64) -> Vec<String> {
     lines
 }
 
+/// Appends what `reader` reads, and gives the table's schema and rows.
+pub async fn load(t: &Scratch, mut reader: FileReader) -> Result<(String, Vec<String>)> {
+    if t.table.exists().await? {
+        reader = reader.types_from(t.schema().await);
+    }
+    t.table.append(reader.load().await?).await?;
+    Ok((t.schema().await.to_string(), t.rows().await))
+}
+
+/// The same for one file and a new table. The option `schema` gives the file's columns.
+pub async fn load_with(
+    name: &str,
+    contents: impl AsRef<[u8]>,
+    options: &[(&str, &str)],
+) -> Result<(String, Vec<String>)> {
+    let t = Scratch::new();
+    let set = |reader: FileReader, &(key, value): &(&str, &str)| match key {
+        "schema" => reader.schema(Schema::from_ddl(value).unwrap()),
+        _ => reader.option(key, value),
+    };
+    load(&t, options.iter().fold(FileReader::new([t.file(name, contents)]), set)).await
+}
+
+pub async fn load_text(name: &str, contents: impl AsRef<[u8]>) -> Result<(String, Vec<String>)> {
+    load_with(name, contents, &[]).await
+}
+
 /// Makes a file as old as `days`.
 pub fn age(path: impl AsRef<Path>, days: u64) {
     let file = fs::File::options().write(true).open(path).unwrap();
@@ -129,12 +156,24 @@ impl Scratch {
         Table::at(&self.path, Options::default().sync(false)).unwrap()
     }
 
-    /// Runs a script in which `$t` is the table and `$u` another, and gives its last rows in order.
+    /// With its warehouse beside the table.
+    pub fn session(&self) -> Session {
+        Session::new(Options::default().sync(false))
+            .warehouse(self.directory.path().join("warehouse"))
+    }
+
+    /// Runs a script in which `$t` is the table and `$u` another, and `$d` their directory. It gives
+    /// the last rows in order.
     pub async fn sql(&self, script: &str) -> Result<Vec<String>> {
         let name = |table: &str| format!("delta.`{}`", self.directory.path().join(table).display());
         let script = script.replace("$t", &name("t")).replace("$u", &name("u"));
         Ok(lines(
-            &Session::new(Options::default().sync(false)).sql(&script).await?.collect().await?,
+            &self
+                .session()
+                .sql(&script.replace("$d", self.directory.path().to_str().unwrap()))
+                .await?
+                .collect()
+                .await?,
         ))
     }
 

@@ -66,7 +66,7 @@ async fn variant_get_follows_a_path_and_casts() {
             "CAST(v AS STRUCT<n: INT, day: DATE, absent: INT>)",
             r#"{"n":42,"day":"2024-01-02","absent":null}"#,
         ),
-        ("variant_get(v, '$.list', 'array<string>')[1]", "1"),
+        ("variant_get(v, '$.list', 'array<string>')[0]", "1"),
         ("try_variant_get(v, '$.list', 'array<int>')", "[1,null]"),
         ("variant_get(v, '$.list[1]', 'map<string, string>')", r#"{"a b":"true"}"#),
         ("v:list[1]['a b']::BOOLEAN", "true"),

@@ -65,7 +65,7 @@ def test_a_killed_writer_leaves_a_whole_version_with_all_that_it_acknowledged(
 
 def test_an_interrupt_stops_a_write_that_would_never_end_and_commits_none_of_it(on_disk, tmp_path):
     on_disk.sql("CREATE TABLE $t (id BIGINT)")
-    endless = ["INSERT INTO $t SELECT value * value % 999983 FROM range(3000000000)"]
+    endless = ["INSERT INTO $t SELECT id * id % 999983 FROM range(3000000000)"]
     # A shell starts its background jobs with the signal ignored.
     process = on_disk.start_script(
         endless,

@@ -9,7 +9,7 @@ from command import Table
 from servers import AZURE_KEY, BUCKET, SECRET, s3_environment
 
 STORES = pytest.mark.parametrize("table", ["minio", "azurite"], indirect=True)
-LARGE = "SELECT value, md5(CAST(value AS STRING)) FROM range(800000)"
+LARGE = "SELECT id, md5(CAST(id AS STRING)) FROM range(800000)"
 
 
 @STORES

@@ -32,7 +32,7 @@ pub struct Cli {
     )]
     pub format: Option<Format>,
 
-    /// Write results to this file, not to standard output
+    /// Write results to this file, not to standard output; for read and sql, also a folder/ or a URL
     #[arg(short, long, global = true, value_name = "FILE", help_heading = "Output and resources")]
     pub output: Option<PathBuf>,
 
@@ -53,7 +53,9 @@ pub struct Cli {
 pub enum Format {
     Table,
     Csv,
+    Tsv,
     Json,
+    Text,
     Parquet,
     Arrow,
 }
@@ -65,13 +67,15 @@ pub enum Command {
   table write orders orders.csv --partition-by day --sort-by id
   table write orders 'more/*.parquet' --mode append --merge-schema
   table write orders today.csv --replace-where \"day = '2027-01-02'\"
+  table write orders old.csv --option encoding=windows-1252 --option dateFormat=d/M/y --rejects bad.csv
   produce | table write events - --from json --mode append --txn loader:42")]
     Write(WriteArgs),
 
     /// Print rows
     #[command(after_help = "Examples:
   table read orders --where \"day >= '2027-01-01' AND total > 100\" --columns id,total --limit 10
-  table read orders --version 3 -o orders.parquet")]
+  table read orders --version 3 -o orders.parquet
+  table read orders -o export/ --format csv --partition-by day --mode overwrite --option compression=gzip")]
     Read(ReadArgs),
 
     /// Update the rows whose key is in the files, and insert the others
@@ -100,10 +104,12 @@ Examples:
   table changes orders --from-timestamp 2027-01-02 --follow --format json")]
     Changes(ChangesArgs),
 
-    /// Run SELECT, CREATE TABLE, INSERT, UPDATE, DELETE and MERGE on tables named delta.`path`
+    /// Run SQL in Spark's dialect on tables and files, or start a shell for it
     #[command(after_help = "Examples:
   table sql 'SELECT count(*) FROM delta.`orders` VERSION AS OF 0'
   table sql 'CREATE TABLE delta.`events` (id BIGINT NOT NULL, day DATE) PARTITIONED BY (day)'
+  table sql 'CREATE TABLE orders AS SELECT * FROM csv.`orders.csv`' --warehouse lake
+  table sql 'SELECT * FROM orders WHERE city = :city' --param city=Oslo -o oslo.json
   table sql -f report.sql --timing --format csv")]
     Sql(SqlArgs),
 
@@ -149,7 +155,7 @@ pub struct InputArgs {
     /// The table's path or URL
     pub table: String,
 
-    /// CSV, TSV, JSON Lines, Parquet or Arrow: files, folders, globs, or - for standard input
+    /// CSV, TSV, JSON, text, Parquet or Arrow: files, folders, globs, URLs, or - for standard input
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
 
@@ -165,6 +171,9 @@ pub struct InputArgs {
     #[arg(long = "option", value_name = "KEY=VALUE", value_parser = key_value)]
     pub options: Vec<(String, String)>,
 
+    /// Load the good records, and save the bad ones here with their line, reason and text
+    #[arg(long, value_name = "FILE")]
+    pub rejects: Option<String>,
     /// Do nothing if this application has already committed this version or a later one
     #[arg(long, value_name = "APP:VERSION", value_parser = app_version)]
     pub txn: Option<(String, i64)>,
@@ -195,10 +204,15 @@ pub struct WriteArgs {
     #[arg(long, value_name = "COLUMNS")]
     pub sort_by: Option<Names>,
 
+    /// Hash each partition's rows into files by these columns, so that a lookup reads one of them
+    #[arg(long, value_name = "COLUMNS", requires = "buckets")]
+    pub bucket_by: Option<Names>,
+    /// How many buckets
+    #[arg(long, value_name = "N", requires = "bucket_by")]
+    pub buckets: Option<u32>,
     /// Add the files' new columns to the table
     #[arg(long)]
     pub merge_schema: bool,
-
     /// With --mode overwrite, replace the schema and the partitioning too
     #[arg(long)]
     pub overwrite_schema: bool,
@@ -345,11 +359,27 @@ pub struct ReadArgs {
     /// Read every row and trust no statistic
     #[arg(long)]
     pub no_pruning: bool,
+    #[command(flatten)]
+    pub export: ExportArgs,
+}
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Writing files")]
+pub struct ExportArgs {
+    /// If the output exists: error, append, overwrite or ignore [default: overwrite for a file, error for a folder]
+    #[arg(long, requires = "output")]
+    pub mode: Option<SaveMode>,
+    /// Write a folder for each value of these columns
+    #[arg(long, value_name = "COLUMNS", requires = "output")]
+    pub partition_by: Option<Names>,
+    /// A writer option by Spark's name, such as header=false, sep=';' or dateFormat=d.M.y
+    #[arg(long = "option", value_name = "KEY=VALUE", value_parser = key_value)]
+    pub options: Vec<(String, String)>,
 }
 
 #[derive(Args)]
 pub struct SqlArgs {
-    /// Statements, separated by semicolons [default: standard input]
+    /// Statements, separated by semicolons [default: standard input, or in a terminal a shell]
     #[arg(conflicts_with = "file", allow_hyphen_values = true)]
     pub statements: Option<String>,
 
@@ -360,6 +390,14 @@ pub struct SqlArgs {
     /// Print each statement's time to standard error
     #[arg(long)]
     pub timing: bool,
+    /// Where tables and views with plain names are kept [default: $LAKEBED_WAREHOUSE, or else ./warehouse]
+    #[arg(long, value_name = "DIR")]
+    pub warehouse: Option<PathBuf>,
+    /// The text that :NAME stands for
+    #[arg(long = "param", value_name = "NAME=VALUE", value_parser = key_value)]
+    pub parameters: Vec<(String, String)>,
+    #[command(flatten)]
+    pub export: ExportArgs,
 }
 
 /// Column names separated by commas. A name in backticks may hold one.

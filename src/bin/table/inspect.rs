@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use lakebed::arrow::array::RecordBatch;
-use lakebed::arrow::json::ReaderBuilder;
+
 use lakebed::{AsOf, PruningMethod, Result, ScanPlan, Schema, Table};
 use serde_json::{Value as Json, json};
 
@@ -11,14 +11,10 @@ use crate::output::Output;
 
 /// Rows with the columns that `ddl` declares.
 fn rows(ddl: &str, rows: impl IntoIterator<Item = Json>) -> Result<RecordBatch> {
-    let (schema, rows) = (Schema::from_ddl(ddl)?.to_arrow(), Vec::from_iter(rows));
-    let mut decoder =
-        ReaderBuilder::new(schema.clone()).with_batch_size(rows.len().max(1)).build_decoder()?;
-    decoder.serialize(&rows)?;
-    Ok(decoder.flush()?.unwrap_or_else(|| RecordBatch::new_empty(schema)))
+    Schema::from_ddl(ddl)?.batch_of(rows)
 }
 
-/// A writer may put any JSON in metadata and in `commitInfo`.
+/// A writer may put any JSON in metadata .
 fn text(value: &Json) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
@@ -62,24 +58,13 @@ pub async fn describe(table: Table, as_of: AsOf, out: &mut Output) -> Result<()>
 
 pub async fn history(table: Table, limit: Option<usize>, out: &mut Output) -> Result<()> {
     let entries = table.history(limit).await?.into_iter().map(|entry| {
-        let map = |key: &str| {
-            Some(
-                entry
-                    .info
-                    .get(key)?
-                    .as_object()?
-                    .iter()
-                    .map(|(k, v)| (k.clone(), text(v)))
-                    .collect::<BTreeMap<_, _>>(),
-            )
-        };
         json!({
             "version": entry.version,
             "timestamp": entry.timestamp.timestamp_micros(),
             "operation": entry.operation(),
-            "operationParameters": map("operationParameters"),
-            "operationMetrics": map("operationMetrics"),
-            "engineInfo": entry.info.get("engineInfo").map(text),
+            "operationParameters": entry.texts("operationParameters"),
+            "operationMetrics": entry.texts("operationMetrics"),
+            "engineInfo": entry.text("engineInfo"),
         })
     });
     let ddl = "version LONG, timestamp TIMESTAMP, operation STRING, operationParameters MAP<STRING, STRING>,
@@ -116,7 +101,7 @@ pub async fn explain(plan: ScanPlan, out: &mut Output) -> Result<()> {
         let (name, reason) = match (step.method, step.files_without_statistics) {
             (PruningMethod::None, _) => ("rows", "only the rows themselves can decide this".into()),
             (PruningMethod::Partition, _) => {
-                ("partition", "checked against each file's partition values".into())
+                ("partition", "checked against each file's partition values or bucket".into())
             }
             (PruningMethod::Statistics, 0) => {
                 ("statistics", "checked against each file's minimum, maximum and NULL count".into())

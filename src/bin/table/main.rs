@@ -9,6 +9,8 @@ mod notices;
 mod output;
 mod progress;
 mod query;
+mod shell;
+mod sql;
 
 use std::error::Error as _;
 use std::io::Write;
@@ -73,16 +75,21 @@ async fn run(cli: Cli) -> Result<()> {
     }
     let table = |location: &str| Table::at(location, options.clone());
     // Opened first, so that a bad path stops a command before it commits.
-    let mut output = Output::open(cli.output, cli.format)?;
+    let export = match &cli.command {
+        Command::Read(args) => Some(args.export.clone()),
+        Command::Sql(args) => Some(args.export.clone()),
+        _ => None,
+    };
+    let mut output = Output::open(cli.output, cli.format, export, &options)?;
     let out = &mut output;
     let done = match cli.command {
-        Command::Write(args) => change::write(table(&args.input.table)?, args, out).await,
-        Command::Merge(args) => change::merge(table(&args.input.table)?, args, out).await,
+        Command::Write(args) => change::write(options.clone(), args, out).await,
+        Command::Merge(args) => change::merge(options.clone(), args, out).await,
         Command::Update(args) => change::update(table(&args.rows.table)?, args, out).await,
         Command::Delete(args) => change::delete(table(&args.table)?, args, out).await,
         Command::Changes(args) => query::changes(table(&args.table)?, args, out).await,
         Command::Read(args) => query::read(table(&args.scan.table)?, args, out).await,
-        Command::Sql(args) => query::sql(options.clone(), args, out).await,
+        Command::Sql(args) => sql::run(options.clone(), args, out).await,
         Command::Describe { table: location, as_of } => {
             inspect::describe(table(&location)?, as_of.get(), out).await
         }

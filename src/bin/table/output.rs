@@ -4,13 +4,16 @@ use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use lakebed::arrow::array::RecordBatch;
 use lakebed::arrow::datatypes::SchemaRef;
-use lakebed::{BatchWriter, Batches, Error, ErrorKind, FileFormat, Result};
+use lakebed::{
+    BatchWriter, Batches, Error, ErrorKind, FileFormat, FileWriter, Options, Result, SaveMode,
+    Source,
+};
 use tempfile::NamedTempFile;
 
-use crate::args::Format;
+use crate::args::{ExportArgs, Format};
 use crate::grid::{self, Grid};
 use crate::progress::Progress;
 
@@ -21,6 +24,53 @@ pub struct Output {
     /// A file is written beside its place and then moved there, so a failure leaves the old one.
     pending: Option<(NamedTempFile, PathBuf)>,
     is_terminal: bool,
+    options: Vec<(String, String)>,
+    /// Set where the result goes to the library's writer, and not to a stream.
+    export: Option<Export>,
+}
+
+struct Export {
+    path: PathBuf,
+    args: ExportArgs,
+    storage: Options,
+}
+
+impl Export {
+    /// `None` for a plain local file, which is replaced.
+    fn of(path: &Path, args: &ExportArgs, storage: &Options) -> Option<Self> {
+        let is_compressed =
+            path.extension().is_some_and(|extension| extension == "gz" || extension == "zst");
+        let export = Self { path: path.to_owned(), args: args.clone(), storage: storage.clone() };
+        (export.is_folder()
+            || is_compressed
+            || args.mode.is_some()
+            || path.to_string_lossy().contains("://"))
+        .then_some(export)
+    }
+
+    fn is_folder(&self) -> bool {
+        let splits = |(key, _): &(String, String)| key.eq_ignore_ascii_case("maxRecordsPerFile");
+        self.path.to_string_lossy().ends_with(std::path::is_separator)
+            || self.path.is_dir()
+            || self.args.partition_by.is_some()
+            || self.args.mode == Some(SaveMode::Append)
+            || self.args.options.iter().any(splits)
+    }
+
+    async fn save(&self, rows: Source, format: FileFormat) -> Result<()> {
+        let (ExportArgs { mode, partition_by, options }, is_folder) =
+            (self.args.clone(), self.is_folder());
+        let mode =
+            mode.unwrap_or(if is_folder { SaveMode::ErrorIfExists } else { SaveMode::Overwrite });
+        let mut writer = FileWriter::new(rows)
+            .format(format)
+            .mode(mode)
+            .option("singleFile", (!is_folder).to_string());
+        writer =
+            partition_by.into_iter().fold(writer, |writer, names| writer.partition_by(names.0));
+        writer = options.into_iter().fold(writer, |writer, (key, value)| writer.option(key, value));
+        writer.storage(self.storage.clone()).save(&self.path).await.map(drop)
+    }
 }
 
 fn failed(path: &Path, error: io::Error) -> Error {
@@ -28,25 +78,48 @@ fn failed(path: &Path, error: io::Error) -> Error {
 }
 
 impl Output {
-    pub fn open(path: Option<PathBuf>, format: Option<Format>) -> Result<Self> {
+    /// Only the commands that have `export` arguments can write more than a local file.
+    pub fn open(
+        path: Option<PathBuf>,
+        format: Option<Format>,
+        export: Option<ExportArgs>,
+        storage: &Options,
+    ) -> Result<Self> {
         let path = path.filter(|path| path != Path::new("-"));
-        if path.as_deref().and_then(Path::extension).is_some_and(|e| e == "gz" || e == "zst") {
-            return Err(Error::new(
-                ErrorKind::Unsupported,
-                "output is not compressed; pipe it through gzip or zstd",
-            ));
-        }
         let format = match format {
             None => path.as_deref().and_then(FileFormat::of_path),
             Some(Format::Table) => None,
             Some(Format::Csv) => Some(FileFormat::Csv),
+            Some(Format::Tsv) => Some(FileFormat::Tsv),
+            Some(Format::Text) => Some(FileFormat::Text),
             Some(Format::Json) => Some(FileFormat::Json),
             Some(Format::Parquet) => Some(FileFormat::Parquet),
             Some(Format::Arrow) => Some(FileFormat::Arrow),
         };
         let is_terminal = path.is_none() && io::stdout().is_terminal();
-        let mut output =
-            Self { writer: Box::new(io::stdout()), format, pending: None, is_terminal };
+        let (can_export, args) = (export.is_some(), export.unwrap_or_default());
+        let export = path.as_deref().and_then(|path| Export::of(path, &args, storage));
+        if export.is_some() && !can_export {
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                "only read and sql write to a folder, a URL or a compressed file",
+            ));
+        }
+        if format.is_none() && (export.is_some() || !args.options.is_empty()) {
+            return Err(Error::new(
+                ErrorKind::InvalidInput,
+                "say what to write with --format csv, tsv, json, text, parquet or arrow",
+            ));
+        }
+        let path = path.filter(|_| export.is_none());
+        let mut output = Self {
+            writer: Box::new(io::stdout()),
+            format,
+            pending: None,
+            is_terminal,
+            options: args.options,
+            export,
+        };
         if is_terminal && output.is_binary() {
             return Err(Error::new(
                 ErrorKind::InvalidInput,
@@ -77,7 +150,11 @@ impl Output {
         self.format.is_none()
     }
 
-    pub fn is_binary(&self) -> bool {
+    pub fn takes_one_result(&self) -> bool {
+        self.is_binary() || self.export.is_some()
+    }
+
+    fn is_binary(&self) -> bool {
         matches!(self.format, Some(FileFormat::Parquet | FileFormat::Arrow))
     }
 
@@ -102,27 +179,40 @@ impl Output {
 
     fn printer(&mut self, schema: SchemaRef) -> Result<Printer<impl Write>> {
         Ok(match self.format {
-            Some(format) => Printer::File(BatchWriter::new(&mut self.writer, format, &schema)?),
+            Some(format) => Printer::File(BatchWriter::with_options(
+                &mut self.writer,
+                format,
+                &schema,
+                &self.options,
+            )?),
             None => Printer::Grid(Grid::new(&mut self.writer, schema)),
         })
     }
 
     pub async fn print(&mut self, mut batches: Batches) -> Result<()> {
-        let mut progress = Some(Progress::start("Reading"));
-        let count = progress.as_ref().map(|progress| progress.counter(None));
-        // Nothing is printed, not even a header, for a query that fails at once.
-        let mut next = batches.try_next().await?;
-        // Rows on the terminal are their own sign of progress.
-        progress.take_if(|_| self.is_terminal);
-        let mut printer = self.printer(batches.schema())?;
-        while let Some(batch) = next {
-            count.iter().for_each(|count| count(batch.num_rows()));
-            printer.write(&batch)?;
-            next = batches.try_next().await?;
+        let progress = Progress::start("Reading");
+        let count = progress.counter(None);
+        if let Some((export, format)) = self.export.as_ref().zip(self.format) {
+            return export.save(Source::from(batches).on_rows(count), format).await;
         }
+        // Nothing is printed, not even a header, for a query that fails at once.
+        let first = batches.try_next().await?;
+        // Rows on the terminal are their own sign of progress.
+        let _progress = (!self.is_terminal).then_some(progress);
+        let (printer, rest) = (self.printer(batches.schema())?, first.as_ref().map(|_| batches));
+        let mut batches = stream::iter(first.map(Ok))
+            .chain(stream::iter(rest).flatten())
+            .inspect_ok(move |batch| count(batch.num_rows()));
         match printer {
-            Printer::File(writer) => writer.finish(),
-            Printer::Grid(mut grid) => grid.flush(),
+            Printer::File(mut writer) => {
+                writer.write_all(batches).await.and_then(|()| writer.finish())
+            }
+            Printer::Grid(mut grid) => {
+                while let Some(batch) = batches.try_next().await? {
+                    grid.write(&batch)?;
+                }
+                grid.flush()
+            }
         }
     }
 

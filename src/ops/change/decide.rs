@@ -156,10 +156,10 @@ impl Decider {
     fn query(&self, scope: &Scope, candidates: &Candidates) -> Sql {
         let names = &scope.names;
         let choice = self.0.iter().enumerate().map(|(index, (clause, _))| {
-            Sql::fill(&format!("WHEN (?) THEN {index}"), [&clause.condition_or_true()])
+            Sql::fill(&format!("WHEN (?) THEN {index}L"), [&clause.condition_or_true()])
         });
         let choice = match &self.0[..] {
-            [] => Sql::fill("-1", []),
+            [] => Sql::fill("CAST(-1 AS BIGINT)", []),
             _ => Sql::fill("CASE ? END", [&Sql::join(choice, "")]),
         };
         let of_target = |name| candidates.has_target.then(|| names.of_target(name));

@@ -13,6 +13,7 @@ use super::stored_file::{Piece, StoredFile};
 use crate::engine::row_selection::{check_within, row_groups};
 use crate::error::Result;
 use crate::format::action::DataFile;
+use crate::format::buckets::Buckets;
 use crate::format::deletion_vector::Positions;
 use crate::format::partition;
 use crate::log::file_rows::deleted_rows;
@@ -80,6 +81,15 @@ pub(super) async fn rewrite(files: Vec<Arc<StoredFile>>) -> Result<Vec<Arc<DataF
     Ok(written?.concat())
 }
 
+/// A file stays in its bucket, unless a bucket column is set.
+fn bucket_tag(file: &StoredFile) -> Option<String> {
+    let buckets = Buckets::of(&file.definition).ok()??;
+    let mut patched = file.changes.patches.iter().flat_map(|patch| patch.columns.iter());
+    let is_moved = patched.any(|&at| buckets.fields.contains(&file.definition.schema.fields[at]));
+    let (bucket, count) = buckets.of_file(&file.changes.file).filter(|_| !is_moved)?;
+    Some(buckets.tag(bucket, count))
+}
+
 impl Rewriter {
     async fn rewrite(self: Arc<Self>, file: Arc<StoredFile>) -> Result<Vec<Arc<DataFile>>> {
         let (old, footer) = (&file.changes.file, file.reader()?.footer().await?);
@@ -103,7 +113,8 @@ impl Rewriter {
             stream::iter(jobs).then(admit).map(run).buffered(task::cores() + 1).boxed();
         let directory =
             partition::directory(&old.partition_values, &file.definition.partition_fields);
-        let mut new = PartitionFiles::new(old.partition_values.clone(), directory);
+        let mut new =
+            PartitionFiles::new(old.partition_values.clone(), directory, bucket_tag(&file));
         while let Some((group, _slot)) = groups.try_next().await? {
             new.append(group, false, &self.target).await?;
         }

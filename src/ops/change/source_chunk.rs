@@ -10,8 +10,8 @@ use arrow::datatypes::{
 use datafusion::common::ScalarValue;
 use datafusion::datasource::MemTable;
 
+use crate::engine::catalog::Relation;
 use crate::engine::layout::engine_schema;
-use crate::engine::planner::Relation;
 use crate::error::Result;
 use crate::format::cast::{Strings, describe_row};
 use crate::format::schema::Schema;

@@ -37,6 +37,8 @@ pub struct ChangeReport {
     pub files_removed: u64,
     /// Files that stay, under a new deletion vector.
     pub deletion_vectors: u64,
+    /// See [`WriteReport::bad_records`](crate::WriteReport::bad_records).
+    pub bad_records: Option<u64>,
     pub(crate) operation: &'static str,
 }
 

@@ -239,8 +239,15 @@ impl IntoFuture for Merge {
         Box::pin(async move {
             let request =
                 log.named(request.and_then(|request| request.check().map(|()| request)))?;
-            statement::run(&log, &mut MergeFinder::new(request, Input::new(source, &log)), commit)
-                .await
+            let source = log.named(source.certain().await)?;
+            let tally = source.tally.clone();
+            let report = statement::run(
+                &log,
+                &mut MergeFinder::new(request, Input::new(source, &log)),
+                commit,
+            )
+            .await?;
+            Ok(ChangeReport { bad_records: *tally.bad_records.lock(), ..report })
         })
     }
 }

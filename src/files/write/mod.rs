@@ -1,0 +1,292 @@
+//! The one writer, for Rust, the `table` command and SQL.
+
+pub(crate) mod batch_writer;
+mod folder;
+pub(crate) mod options;
+mod text;
+mod text_parts;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+
+use self::batch_writer::Encoder;
+use self::folder::{Folder, already_exists};
+use self::options::WriteOptions;
+use super::format::{Compression, FileFormat};
+use super::read::discovery::check_outside_tables;
+
+use crate::error::{Error, ErrorKind, Result, optional};
+use crate::format::Version;
+use crate::format::definition::Definition;
+use crate::format::draft::Draft;
+use crate::format::partition::encode_path;
+use crate::format::schema::{DataType, Schema};
+use crate::ops::names;
+
+use crate::ops::write::SaveMode;
+use crate::storage::Storage;
+use crate::storage::options::Options;
+use crate::table::Table;
+use crate::write::conform::{conform, in_layout};
+use crate::write::source::Source;
+#[cfg(feature = "engine")]
+use {crate::engine::sort::sorted, crate::ops::report::counts_row, arrow::array::RecordBatch};
+
+/// What [`FileWriter::save`] did.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SaveReport {
+    /// False if it was ignored.
+    pub written: bool,
+    /// Rows written.
+    pub rows: u64,
+    /// Files written.
+    pub files_added: u64,
+    /// Their size.
+    pub bytes_added: u64,
+    /// Files that an overwrite replaced.
+    pub files_removed: u64,
+    /// For a table, the version that it committed or found.
+    pub version: Option<Version>,
+}
+
+#[cfg(feature = "engine")]
+impl SaveReport {
+    /// The report as one row.
+    pub fn to_batch(&self) -> RecordBatch {
+        let counts = [
+            ("numRows", self.rows),
+            ("numFilesAdded", self.files_added),
+            ("numFilesRemoved", self.files_removed),
+            ("numBytesAdded", self.bytes_added),
+        ];
+        counts_row(self.version, self.written, counts.into())
+    }
+}
+
+/// Saves rows as a table, or as CSV, JSON, text, Parquet or Arrow files.
+///
+/// As in Spark, files go into a folder. A save that fails leaves what was there.
+///
+/// ```
+/// use lakebed::{FileFormat, FileWriter, SaveMode, Session};
+///
+/// # #[tokio::main] async fn main() -> lakebed::Result<()> {
+/// # let directory = tempfile::tempdir()?;
+/// let rows = Session::default().sql("SELECT * FROM csv.`examples/orders.csv`").await?;
+/// let writer = FileWriter::new(rows).format(FileFormat::Json).mode(SaveMode::Overwrite);
+/// let report = writer.option("compression", "gzip").partition_by(["day"]).save(directory.path()).await?;
+/// assert_eq!(report.rows, 40);
+/// # Ok(()) }
+/// ```
+#[must_use = "nothing is written until `save` is awaited"]
+pub struct FileWriter {
+    rows: Source,
+    format: Option<FileFormat>,
+    mode: SaveMode,
+    options: Vec<(String, String)>,
+    partition_by: Vec<String>,
+    buckets: Option<(u32, Vec<String>)>,
+    #[cfg_attr(not(feature = "engine"), expect(dead_code))]
+    sort_by: Vec<String>,
+    storage: Options,
+}
+
+impl FileWriter {
+    /// A writer of these rows.
+    pub fn new(rows: impl Into<Source>) -> Self {
+        let (format, mode, options, partition_by, buckets, sort_by, storage) = Default::default();
+        Self { rows: rows.into(), format, mode, options, partition_by, buckets, sort_by, storage }
+    }
+
+    /// By default it is the one that the path's extension names, or else a table.
+    pub fn format(self, format: FileFormat) -> Self {
+        Self { format: Some(format), ..self }
+    }
+
+    /// What to do if something is there. By default that is an error.
+    pub fn mode(self, mode: SaveMode) -> Self {
+        Self { mode, ..self }
+    }
+
+    /// Sets an option by Spark's name for it, such as `header`, `sep` or `compression`, or for a
+    /// table one of [`Write::OPTIONS`](crate::Write::OPTIONS). With `singleFile`, the path is the
+    /// file itself.
+    pub fn option(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.options.push((key.into(), value.into()));
+        self
+    }
+
+    /// Gives each value of these columns a `column=value` folder.
+    pub fn partition_by(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { partition_by: names(columns), ..self }
+    }
+
+    /// For a table; see [`Write::bucket_by`](crate::Write::bucket_by).
+    pub fn bucket_by(
+        self,
+        buckets: u32,
+        columns: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        Self { buckets: Some((buckets, names(columns))), ..self }
+    }
+
+    /// Sorts the rows of each partition.
+    #[cfg(feature = "engine")]
+    pub fn sort_by(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { sort_by: names(columns), ..self }
+    }
+
+    /// How to reach an object store, and how much memory to use.
+    pub fn storage(self, storage: Options) -> Self {
+        Self { storage, ..self }
+    }
+
+    /// Writes the rows to a path or URL.
+    pub async fn save(self, path: impl AsRef<Path>) -> Result<SaveReport> {
+        let path = path.as_ref();
+        let format = self.format.or(FileFormat::of_path(path)).unwrap_or(FileFormat::Delta);
+        if format == FileFormat::Delta {
+            return self.save_table(path).await;
+        }
+        let location = path
+            .to_str()
+            .ok_or_else(|| Error::invalid(format!("the path {path:?} is not UTF-8")))?;
+        crate::storage::is_remote(location)?;
+        self.save_files(location, format)
+            .await
+            .map_err(|error| error.context(format_args!("cannot write {location}")))
+    }
+
+    async fn save_table(self, path: &Path) -> Result<SaveReport> {
+        let mut write = Table::at(path, self.storage)?.write(self.rows).mode(self.mode);
+        #[cfg(feature = "engine")]
+        {
+            write = write.sort_by(self.sort_by);
+        }
+        write = if self.partition_by.is_empty() {
+            write
+        } else {
+            write.partition_by(self.partition_by)
+        };
+        write = self
+            .buckets
+            .into_iter()
+            .fold(write, |write, (count, columns)| write.bucket_by(count, columns));
+        let report = self
+            .options
+            .iter()
+            .try_fold(write, |write, (key, value)| write.option(key, value))?
+            .await?;
+        Ok(SaveReport {
+            written: report.committed,
+            rows: report.rows,
+            files_added: report.files_added,
+            bytes_added: report.bytes_added,
+            files_removed: report.files_removed,
+            version: Some(report.version),
+        })
+    }
+
+    async fn save_files(mut self, location: &str, format: FileFormat) -> Result<SaveReport> {
+        if self.buckets.is_some() {
+            return Err(Error::invalid(
+                "only a table has buckets, as files have nowhere to record them",
+            ));
+        }
+        let mut options = WriteOptions::parse(&self.options, format)?;
+        options.compression = options.compression.or(Compression::of_path(Path::new(location)));
+        if options.single_file {
+            return self.save_one_file(location, options).await;
+        }
+        let storage = Arc::new(Storage::new(location, self.storage.clone())?);
+        let Some(folder) =
+            Folder::open(storage.clone(), self.mode, format, &self.partition_by).await?
+        else {
+            return Ok(SaveReport::default());
+        };
+        let (source, table) = self.shaped(&storage).await?;
+        folder.save(source, &table, self.mode, options).await
+    }
+
+    /// The rows in their order, and a table that would hold them.
+    async fn shaped(&mut self, storage: &Storage) -> Result<(Source, Arc<Definition>)> {
+        let source = std::mem::replace(&mut self.rows, Vec::new().into()).certain().await?;
+        let mut schema: Schema = source.schema.clone()?.relaxed();
+        schema
+            .fields
+            .iter_mut()
+            .filter(|field| field.data_type == DataType::Void)
+            .for_each(|field| field.data_type = DataType::String);
+        let mut draft = Draft::new(storage.unique_id(), storage.now_ms(), schema);
+        draft.partition_columns = self.partition_by.clone();
+        let table = Arc::new(draft.finish(|| storage.unique_id())?);
+        #[cfg(feature = "engine")]
+        if !self.sort_by.is_empty() {
+            return Ok((
+                sorted(source, &table, &self.sort_by, storage.options.memory_limit).await?,
+                table,
+            ));
+        }
+        Ok((source, table))
+    }
+
+    async fn save_one_file(mut self, location: &str, options: WriteOptions) -> Result<SaveReport> {
+        options.check_one_file()?;
+        if self.mode == SaveMode::Append || !self.partition_by.is_empty() {
+            return Err(Error::invalid(
+                "appending and partitioning need a folder, in any format but arrow",
+            ));
+        }
+        let (folder, name) =
+            location.rsplit_once(std::path::is_separator).unwrap_or((".", location));
+        let (storage, uri) =
+            (Storage::new(&format!("{folder}/"), self.storage.clone())?, encode_path(name));
+        if storage.is_local() {
+            check_outside_tables(Path::new(&storage.identity()))?;
+        }
+        let exists = optional(storage.info(&uri).await)?.is_some();
+        let taken = || {
+            if self.mode == SaveMode::Ignore {
+                Ok(SaveReport::default())
+            } else {
+                Err(already_exists())
+            }
+        };
+        let (taken, replaces) = (taken(), self.mode == SaveMode::Overwrite);
+        if exists && !replaces {
+            return taken;
+        }
+        let (source, table) = self.shaped(&storage).await?;
+        let (schema, mut file) = (table.schema.to_arrow(), storage.whole_file(uri, replaces));
+        let mut report = SaveReport {
+            written: true,
+            files_added: 1,
+            files_removed: exists.into(),
+            ..SaveReport::default()
+        };
+        let last = async {
+            let is_text = !options.format.is_columnar();
+            let (mut encoder, header) = Encoder::new(options, &schema)?;
+            let batches = conform(source, table).and_then(|batch| {
+                report.rows += batch.num_rows() as u64;
+                std::future::ready(if is_text { Ok(batch) } else { in_layout(&batch, &schema) })
+            });
+            let (mut encoded, mut next) = (encoder.encode_all(batches), Some(header));
+            while let Some(bytes) = next {
+                report.bytes_added += bytes.len() as u64;
+                file.write(bytes).await?;
+                next = encoded.try_next().await?;
+            }
+            drop(encoded);
+            encoder.finish().inspect(|last| report.bytes_added += last.len() as u64)
+        };
+        let last = last.await;
+        match file.finish(last).await {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => taken,
+            finished => finished.map(|()| report),
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Encodes batches as CSV, JSON Lines or lines of text. Each batch stands alone, even compressed, so
+//! many can be encoded at once and joined.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::json::writer::{LineDelimited, WriterBuilder};
+
+use super::options::WriteOptions;
+use crate::error::{Error, Result};
+use crate::files::format::{Compression, FileFormat};
+use crate::format::cells::{Cells, Lossless, TimeFormats};
+
+impl WriteOptions {
+    /// What a file starts with.
+    pub fn header<'a>(&self, names: impl Iterator<Item = &'a str>) -> Result<Vec<u8>> {
+        let mut out = String::new();
+        if self.header && matches!(self.format, FileFormat::Csv | FileFormat::Tsv) {
+            for (position, name) in names.enumerate() {
+                out += if position > 0 { &self.separator } else { "" };
+                let start = out.len();
+                out += name;
+                self.quote_from(start, &mut out);
+            }
+            out += self.line_end;
+        }
+        self.compressed(out.into_bytes())
+    }
+
+    pub fn encode(&self, batch: &RecordBatch) -> Result<Vec<u8>> {
+        let times = TimeFormats {
+            date: self.date_format.as_ref().map(|pattern| &*pattern.printed),
+            timestamp: self.timestamp_format.as_ref().map(|pattern| &*pattern.printed),
+        };
+        if self.format != FileFormat::Json {
+            return self.compressed(self.lines(batch, times)?.into_bytes());
+        }
+        let mut builder = WriterBuilder::new()
+            .with_explicit_nulls(!self.omits_nulls)
+            .with_encoder_factory(Arc::new(Lossless));
+        builder = times
+            .date
+            .map(str::to_owned)
+            .into_iter()
+            .fold(builder, WriterBuilder::with_date_format);
+        if let Some(format) = times.timestamp {
+            builder = builder
+                .with_timestamp_format(format.to_owned())
+                .with_timestamp_tz_format(format.to_owned());
+        }
+        let mut writer = builder.build::<_, LineDelimited>(Vec::new());
+        writer.write(batch)?;
+        self.compressed(writer.into_inner())
+    }
+
+    fn lines(&self, batch: &RecordBatch, times: TimeFormats) -> Result<String> {
+        let is_plain_text = self.format == FileFormat::Text;
+        if is_plain_text && batch.num_columns() != 1 {
+            return Err(Error::invalid(format!(
+                "the format text takes one column, not {}; join them with concat_ws",
+                batch.num_columns()
+            )));
+        }
+        let (json, mut columns) = (times.json_options(), Vec::new());
+        let is_usual = !self.quotes_all
+            && matches!(&*self.separator, "," | ";" | "\t" | "|")
+            && self.quote == '"';
+        for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+            let cells = Cells::new(field, array, times, &json)?;
+            let may_need_quotes = !(is_plain_text || (is_usual && cells.is_number_or_iso_date()));
+            columns.push((cells, array.logical_nulls(), may_need_quotes));
+        }
+        // A lone NULL is quoted, or its row would be a blank line.
+        let is_lone = columns.len() == 1 && self.null_value.is_empty() && !is_plain_text;
+        let null =
+            if is_lone { String::from_iter([self.quote; 2]) } else { self.null_value.clone() };
+        let mut out = String::with_capacity(batch.num_rows() * columns.len() * 10);
+        for row in 0..batch.num_rows() {
+            for (position, (cells, nulls, may_need_quotes)) in columns.iter_mut().enumerate() {
+                match self.separator.as_bytes() {
+                    _ if position == 0 => {}
+                    [byte] => out.push(char::from(*byte & 0x7F)),
+                    _ => out += &self.separator,
+                }
+                if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+                    out += &null;
+                    continue;
+                }
+                let start = out.len();
+                cells.append(row, &mut out)?;
+                if *may_need_quotes {
+                    self.quote_from(start, &mut out);
+                }
+            }
+            out += self.line_end;
+        }
+        Ok(out)
+    }
+
+    /// Quotes the field at the end of `out`, if it needs that.
+    #[inline]
+    fn quote_from(&self, start: usize, out: &mut String) {
+        let (field, [quote, separator]) =
+            (&out.as_bytes()[start..], [self.quote as u8, self.separator.as_bytes()[0]]);
+        if let (Some(empty), []) = (&self.empty_value, field) {
+            return *out += empty;
+        }
+        let is_special = field.iter().fold(false, |any, byte| {
+            any | (*byte == quote) | (*byte == separator) | (*byte == b'\n') | (*byte == b'\r')
+        });
+        if !(is_special || field.is_empty() || self.quotes_all) {
+            return;
+        }
+        let escape = self.escape.unwrap_or(self.quote);
+        if field.iter().any(|byte| *byte == quote || *byte == escape as u8) {
+            for c in out.split_off(start).chars() {
+                out.extend(
+                    (c == self.quote || c == escape).then_some(escape).into_iter().chain([c]),
+                );
+            }
+        }
+        out.insert(start, self.quote);
+        out.push(self.quote);
+    }
+
+    fn compressed(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
+        Ok(match self.compression {
+            None => bytes,
+            Some(Compression::Zstd) => zstd::bulk::compress(&bytes, 0)?,
+            Some(Compression::Gzip) => {
+                let mut encoder =
+                    flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(3));
+                encoder.write_all(&bytes)?;
+                encoder.finish()?
+            }
+        })
+    }
+}
