@@ -1,16 +1,18 @@
-"""Fingerprints rows with DuckDB, to check what each contender wrote: `checks.py KIND ARGUMENT`.
+"""Fingerprints rows with DuckDB, to check what each contender wrote: `checks.py KIND ARGUMENT [QUERY]`.
 
-KIND is `delta`, `ducklake` or `checkpoint`, with a table's path, or `rows` or `value`, with a query.
+KIND is `delta`, `ducklake` or `checkpoint`, with a table's path, `files`, with a folder, or `rows` or
+`value`, with a query. QUERY picks what to compare from the rows, which it calls `{}`.
 """
 
 import json
 import sys
+from pathlib import Path
 
 from peers import attach_ducklake, duckdb_with
 
 
 def main() -> None:
-    kind, argument = sys.argv[1:]
+    kind, argument, *query = sys.argv[1:]
     connection = duckdb_with("ducklake" if kind == "ducklake" else "delta")
     if kind == "value":
         print(json.dumps(connection.execute(argument).fetchone()[0]))
@@ -23,7 +25,9 @@ def main() -> None:
         "ducklake": "lake.t",
         "checkpoint": f"(SELECT add.path, add.size FROM {checkpoint} WHERE add IS NOT NULL)",
         "rows": f"({argument})",
+        "files": f"'{next(Path(argument).glob('*'), '')}'" if kind == "files" else "",
     }[kind]
+    rows = f"({query[0].format(rows)})" if query else rows
     columns = ", ".join(sorted(connection.sql(f"FROM {rows}").columns))
     print(
         json.dumps(

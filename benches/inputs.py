@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import deltalake
@@ -56,6 +57,7 @@ def tabular_files(directory: Path, scale: float) -> None:
 
 def many_files_table(table: Path, files: int) -> None:
     """A partitioned table with all its files in one commit."""
+    shutil.rmtree(table, ignore_errors=True)
     schema = pa.schema([("id", pa.int64()), ("amount", pa.int64()), ("name", pa.string())])
     deltalake.DeltaTable.create(
         table, schema.append(pa.field("day", pa.int32())), partition_by=["day"]
@@ -87,16 +89,39 @@ def many_files_table(table: Path, files: int) -> None:
             print(json.dumps({"add": add}), file=log)
 
 
+def text_files(directory: Path) -> None:
+    lineitem, events = f"'{directory}/lineitem.parquet'", f"'{directory}/events.parquet'"
+    damaged = "if(l_partkey % 1000 = 0, 'n/a?', l_partkey::VARCHAR) AS l_partkey"
+    queries = {
+        "lineitem.csv": f"FROM {lineitem}",
+        "lineitem.jsonl": f"FROM {lineitem} WHERE l_orderkey % 3 = 0",
+        "damaged.csv": f"SELECT * REPLACE ({damaged}) FROM {lineitem}",
+        "events.csv": f"SELECT * EXCLUDE (click, tags) FROM {events} WHERE id % 2 = 0",
+        "events.jsonl": f"FROM {events} WHERE id % 2 = 0",
+    }
+    for name, query in queries.items():
+        duckdb.execute(f"COPY ({query}) TO '{directory}/{name}'")
+
+
+def logs(directory: Path) -> None:
+    many_files_table(directory / "many-files", 200_000)
+    deltalake.DeltaTable(directory / "many-files").create_checkpoint()
+    many_files_table(directory / "million-files", 1_000_000)
+
+
 def main() -> None:
-    directory = Path(sys.argv[1])
-    unfinished = directory.with_name("unfinished")
-    shutil.rmtree(unfinished, ignore_errors=True)
-    unfinished.mkdir(parents=True)
-    tabular_files(unfinished, float(sys.argv[2]))
-    many_files_table(unfinished / "many-files", 200_000)
-    deltalake.DeltaTable(unfinished / "many-files").create_checkpoint()
-    many_files_table(unfinished / "million-files", 1_000_000)
-    unfinished.rename(directory)
+    directory, scale = Path(sys.argv[1]), float(sys.argv[2])
+    directory.mkdir(parents=True, exist_ok=True)
+    steps: dict[str, Callable[[Path], None]] = {
+        "tabular": lambda directory: tabular_files(directory, scale),
+        "text": text_files,
+        "logs": logs,
+    }
+    for name, make in steps.items():
+        done = directory / f"{name}.done"
+        if not done.exists():
+            make(directory)
+            done.touch()
 
 
 if __name__ == "__main__":

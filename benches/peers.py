@@ -35,6 +35,14 @@ def equal(keys: tuple[str, ...]) -> str:
     return " AND ".join(f"t.{key} = s.{key}" for key in keys)
 
 
+def format_of(path: str) -> str:
+    return Path(path).suffix[1:].replace("jsonl", "json")
+
+
+def columns_of(schema: str) -> dict[str, str]:
+    return dict(column.split() for column in schema.split(","))
+
+
 class DeltaRs:
     def __init__(self) -> None:
         import deltalake
@@ -43,7 +51,7 @@ class DeltaRs:
         self.delta, self.arrow = deltalake, pyarrow
 
     def load(self, table: str, source: str, *partition_by: str) -> None:
-        rows = self.arrow.dataset.dataset(source).scanner().to_reader()
+        rows = self.arrow.dataset.dataset(source, format=format_of(source)).scanner().to_reader()
         self.delta.write_deltalake(table, rows, partition_by=list(partition_by) or None)
 
     def commits(self, path: str, count: str) -> None:
@@ -101,7 +109,23 @@ class Polars:
 
     def load(self, table: str, source: str, *partition_by: str) -> None:
         options = {"partition_by": list(partition_by)} if partition_by else None
-        self.polars.scan_parquet(source).sink_delta(table, delta_write_options=options)
+        self.rows(source).sink_delta(table, delta_write_options=options)
+
+    def rows(self, path: str) -> Any:
+        return getattr(self.polars, f"scan_{format_of(path).replace('json', 'ndjson')}")(path)
+
+    def load_leniently(self, table: str, source: str, schema: str) -> None:
+        pl = self.polars
+        kinds = {"BIGINT": pl.Int64, "DOUBLE": pl.Float64, "STRING": pl.String, "DATE": pl.Date}
+        columns = {name: kinds[kind] for name, kind in columns_of(schema).items()}
+        pl.scan_csv(source, schema=columns, ignore_errors=True).sink_delta(table)
+
+    def export(self, table: str, path: str) -> None:
+        rows = self.polars.scan_delta(table)
+        (rows.sink_csv if format_of(path) == "csv" else rows.sink_ndjson)(path)
+
+    def scan_file(self, path: str, total: str) -> int:
+        return int(self.rows(path).sql(f"SELECT {total} FROM self").collect().item())
 
     def queries(self, path: str, column: str, *conditions: str) -> int:
         table = self.polars.scan_delta(path)
@@ -132,6 +156,12 @@ class DuckDb:
         table = self.attach(path)
         return int(self.connection.execute(f"SELECT {total} FROM {table}").fetchone()[0])
 
+    def export(self, table: str, path: str) -> None:
+        self.connection.execute(f"COPY {self.attach(table)} TO '{path}'")
+
+    def scan_file(self, path: str, total: str) -> int:
+        return int(self.connection.execute(f"SELECT {total} FROM '{path}'").fetchone()[0])
+
 
 class DuckLake(DuckDb):
     """DuckDB on its own table format."""
@@ -148,6 +178,10 @@ class DuckLake(DuckDb):
         for column in partition_by:
             self.connection.execute(f"ALTER TABLE {table} SET PARTITIONED BY ({column})")
         self.connection.execute(f"INSERT INTO {table} FROM '{source}'")
+
+    def load_leniently(self, path: str, source: str, schema: str) -> None:
+        rows = f"read_csv('{source}', columns = {columns_of(schema)}, ignore_errors = true)"
+        self.connection.execute(f"CREATE TABLE {self.attach(path)} AS FROM {rows}")
 
     def commits(self, path: str, count: str) -> None:
         table = self.attach(path)
@@ -183,7 +217,9 @@ class Sail:
         self.spark.sql("SELECT 1").collect()
 
     def load(self, table: str, source: str, *partition_by: str) -> None:
-        self.spark.read.parquet(source).write.format("delta").partitionBy(*partition_by).save(table)
+        options = {"header": True, "inferSchema": True} if format_of(source) == "csv" else {}
+        rows = self.spark.read.format(format_of(source)).options(**options).load(source)
+        rows.write.format("delta").partitionBy(*partition_by).save(table)
 
     def queries(self, path: str, column: str, *conditions: str) -> int:
         table = self.spark.read.format("delta").load(path)

@@ -65,7 +65,8 @@ impl From<DataFusionError> for Error {
                 let is_subquery =
                     what.contains("Physical plan does not support") && what.contains("ubquery");
                 let what = if is_subquery { "a subquery of this form; use a join" } else { &what };
-                format!("this SQL is not supported: {what}")
+                let what = what.trim_start_matches("Unsupported ast node ");
+                format!("this SQL is not supported: {}", what.split(" { ").next().unwrap_or(what))
             }
             (_, message) if matches!(error.find_root(), DataFusionError::ResourcesExhausted(_)) => {
                 format!(

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use datafusion::sql::sqlparser::ast::{self, Expr, Ident, Select, SelectItem, SetExpr};
 
+use super::spark::generated;
 use crate::format::schema::fold_case;
 
 /// The SELECTs whose columns are the result's. The first gives the names.
@@ -46,7 +47,11 @@ pub(super) fn name_expressions(statement: &mut ast::Statement) {
             let name = match &*expr {
                 Expr::Identifier(name) if taken.insert(fold_case(&name.value)) => continue,
                 Expr::Identifier(name) => name.value.clone(),
-                Expr::CompoundIdentifier(_) => continue,
+                Expr::CompoundIdentifier(parts) => match &parts[parts.len() - 1].value {
+                    name if taken.insert(fold_case(name)) => continue,
+                    name => name.clone(),
+                },
+                Expr::Function(call) if matches!(generated(call), Ok(Some(_))) => continue,
                 other => other.to_string(),
             };
             *item = SelectItem::ExprWithAlias {

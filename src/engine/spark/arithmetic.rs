@@ -11,6 +11,7 @@ use datafusion::logical_expr::{
     ScalarUDFImpl, Signature, Volatility, binary_expr, cast,
 };
 
+use super::times;
 use crate::error::Error;
 use crate::format::schema::DataType;
 
@@ -20,15 +21,8 @@ const MIN_SCALE: i32 = 6;
 
 /// An operand's precision and scale as a decimal. An integer literal has just its own digits.
 fn digits_of(operand: &Expr, data_type: &ArrowType) -> Option<(i32, i32)> {
-    let plain = if let Expr::Cast(Cast { expr, .. }) = operand
-        && *data_type == ArrowType::Int32
-    {
-        expr
-    } else {
-        operand
-    };
-    Some(match (plain.as_literal(), data_type) {
-        (Some(ScalarValue::Int64(Some(number))), _) => {
+    Some(match (whole_literal(operand), data_type) {
+        (Some(number), ArrowType::Int32 | ArrowType::Int64) => {
             (number.unsigned_abs().to_string().len() as i32, 0)
         }
         (_, ArrowType::Decimal128(precision, scale)) => ((*precision).into(), (*scale).into()),
@@ -38,6 +32,25 @@ fn digits_of(operand: &Expr, data_type: &ArrowType) -> Option<(i32, i32)> {
         (_, ArrowType::Int64) => (20, 0),
         _ => return None,
     })
+}
+
+fn whole_literal(operand: &Expr) -> Option<i64> {
+    match operand {
+        Expr::Cast(Cast { expr, field }) if *field.data_type() == ArrowType::Int32 => {
+            whole_literal(expr)
+        }
+        Expr::Literal(ScalarValue::Int64(number), _) => *number,
+        _ => None,
+    }
+}
+
+/// What a decimal becomes when it is rounded to a constant number of digits.
+pub(super) fn rounded_type(own: &ArrowType, digits: Option<&Expr>) -> Option<ArrowType> {
+    let ArrowType::Decimal128(precision, scale) = *own else { return None };
+    let digits = digits.map_or(Some(0), whole_literal)?.clamp(-37, 38) as i32;
+    let (whole, kept) =
+        (i32::from(precision) - i32::from(scale) + 1, digits.clamp(0, scale.into()));
+    Some(decimal(((whole + kept).max(1 - digits).min(MAX_PRECISION), kept)))
 }
 
 fn decimal((precision, scale): (i32, i32)) -> ArrowType {
@@ -72,6 +85,15 @@ pub(super) fn plan(left: &Expr, op: Operator, right: &Expr, schema: &DFSchema) -
     }
     if op == Operator::Divide && is_plain(&a) && is_plain(&b) {
         return Some(both_as(ArrowType::Float64, op));
+    }
+    match (&a, op, &b) {
+        (ArrowType::Interval(_), Operator::Multiply, _) if b.is_integer() => {
+            return Some(times::multiple().call(vec![left.clone(), right.clone()]));
+        }
+        (_, Operator::Multiply, ArrowType::Interval(_)) if a.is_integer() => {
+            return plan(right, op, left, schema);
+        }
+        _ => {}
     }
     // A date would drop the hours.
     let has_time = |operand: &Expr| !matches!(operand.as_literal(), Some(ScalarValue::IntervalMonthDayNano(Some(interval))) if interval.nanoseconds == 0);

@@ -6,6 +6,7 @@ mod builtin;
 mod coercion;
 mod elements;
 pub(super) mod functions;
+mod joins;
 mod json;
 mod kernels;
 mod literals;
@@ -26,6 +27,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::optimizer::Analyzer;
 use datafusion::sql::sqlparser::ast::VisitMut;
 
+pub(super) use self::selects::generated;
 pub(crate) use self::spelling::type_name;
 use crate::error::Result;
 

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, FieldRef};
-use datafusion::common::DFSchema;
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result as DfResult;
+use datafusion::functions_nested::expr_fn::{array_concat, array_reverse};
 use datafusion::logical_expr::planner::{
     ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr, RawScalarExpr, TypePlanner,
 };
 use datafusion::logical_expr::{
-    Expr, ExprSchemable, GetFieldAccess, Operator, ScalarUDF, binary_expr, cast, try_cast,
+    Expr, ExprSchemable, GetFieldAccess, Operator, ScalarUDF, binary_expr, cast, lit, try_cast,
+    when,
 };
 use datafusion::sql::sqlparser::ast::{BinaryOperator, DataType as SqlType};
 use datafusion_spark::function::string;
@@ -92,6 +94,7 @@ impl ExprPlanner for Spark {
         schema: &DFSchema,
     ) -> DfResult<PlannerResult<RawScalarExpr>> {
         let lenient = LENIENT.iter().find(|(name, _)| *name == call.func.name());
+        let is_list = |value: &Expr| matches!(value.get_type(schema), Ok(ArrowType::List(_)));
         Ok(PlannerResult::Planned(match (call.func.name(), &call.args[..], lenient) {
             ("to_json", [value], _)
                 if value
@@ -99,6 +102,22 @@ impl ExprPlanner for Spark {
                     .is_ok_and(|own| own.is_nested() && !variant::is_marked(&own)) =>
             {
                 json::of_nested().call(call.args)
+            }
+            ("reverse", [list], _) if is_list(list) => array_reverse(list.clone()),
+            ("generate_series", [first, last], _) if first.get_type(schema)?.is_temporal() => {
+                let a_day = lit(ScalarValue::new_interval_mdn(0, 1, 0));
+                call.func.call(vec![first.clone(), last.clone(), a_day])
+            }
+            ("concat", [list, ..], _) if is_list(list) => {
+                let is_whole = call.args.iter().map(|list| list.clone().is_not_null());
+                let is_whole = is_whole.fold(lit(true), Expr::and);
+                when(is_whole, array_concat(call.args)).end()?
+            }
+            ("round", [value, digits @ ..], _)
+                if let Some(to) =
+                    arithmetic::rounded_type(&value.get_type(schema)?, digits.first()) =>
+            {
+                cast(call.func.call(call.args), to)
             }
             (_, [left, right], Some((_, op))) => {
                 let plain = arithmetic::plan(left, *op, right, schema).unwrap_or(binary_expr(

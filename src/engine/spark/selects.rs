@@ -1,12 +1,14 @@
-//! The forms of SELECT that DataFusion spells otherwise: `LATERAL VIEW`, `VALUES` and `range`.
+//! The forms of SELECT that DataFusion spells otherwise, such as `LATERAL VIEW` and `WITH ROLLUP`.
 
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, LateralView, Select, SelectItem, SetExpr, TableAlias, TableAliasColumnDef,
-    TableFactor, TableWithJoins, VisitMut, VisitorMut, visit_expressions_mut,
+    Expr, Function, GroupByExpr, GroupByWithModifier, Ident, LateralView, Query, Select,
+    SelectItem, SetExpr, SetOperator, TableAlias, TableAliasColumnDef, TableFactor, TableWithJoins,
+    VisitMut, VisitorMut, visit_expressions_mut,
 };
 
+use super::joins::merge_keys;
 use super::shorthands::{fill, name_and_arguments};
 use crate::engine::dialect;
 use crate::error::{Error, Result};
@@ -52,48 +54,150 @@ impl VisitorMut for Selects {
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
         let views = std::mem::take(&mut select.lateral_views);
-        views
-            .into_iter()
-            .try_for_each(|view| explode(select, view))
-            .map_or_else(ControlFlow::Break, ControlFlow::Continue)
+        flow(
+            views
+                .into_iter()
+                .try_for_each(|view| explode(select, view))
+                .and_then(|()| spread_generators(select))
+                .and_then(|()| apply_modifier(&mut select.group_by)),
+        )
+    }
+
+    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        flow(match &mut *query.body {
+            SetExpr::Select(select) => merge_keys(select, query.order_by.as_mut()),
+            body => adapt_operands(body),
+        })
+    }
+}
+
+fn flow(outcome: Result<()>) -> ControlFlow<Error> {
+    outcome.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+}
+
+fn adapt_operands(body: &mut SetExpr) -> Result<()> {
+    match body {
+        SetExpr::Select(select) => merge_keys(select, None),
+        SetExpr::SetOperation { op, left, right, .. } => {
+            if *op == SetOperator::Minus {
+                *op = SetOperator::Except;
+            }
+            adapt_operands(left).and_then(|()| adapt_operands(right))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// DataFusion would pass over `WITH ROLLUP` and its like.
+fn apply_modifier(group_by: &mut GroupByExpr) -> Result<()> {
+    let (GroupByExpr::Expressions(_, modifiers) | GroupByExpr::All(modifiers)) = group_by;
+    let modifiers = std::mem::take(modifiers);
+    let sets = |keys: &[Expr]| keys.iter().map(|key| vec![key.clone()]).collect();
+    match (group_by, &modifiers[..]) {
+        (_, []) => {}
+        (GroupByExpr::Expressions(keys, _), [GroupByWithModifier::Rollup]) => {
+            *keys = vec![Expr::Rollup(sets(keys))]
+        }
+        (GroupByExpr::Expressions(keys, _), [GroupByWithModifier::Cube]) => {
+            *keys = vec![Expr::Cube(sets(keys))]
+        }
+        (GroupByExpr::Expressions(keys, _), [GroupByWithModifier::GroupingSets(sets)]) => {
+            *keys = vec![sets.clone()]
+        }
+        (_, [modifier, ..]) => {
+            return Err(Error::unsupported(format!("GROUP BY cannot take {modifier} here")));
+        }
+    }
+    Ok(())
+}
+
+/// Spells out the functions that give several columns.
+fn spread_generators(select: &mut Select) -> Result<()> {
+    for item in std::mem::take(&mut select.projection) {
+        let (call, aliases) = match &item {
+            SelectItem::UnnamedExpr(Expr::Function(call)) => (Some(call), &[][..]),
+            SelectItem::ExprWithAliases { expr: Expr::Function(call), aliases } => {
+                (Some(call), &aliases[..])
+            }
+            _ => (None, &[][..]),
+        };
+        let Some(columns) = call.map(generated).transpose()?.flatten() else {
+            select.projection.push(item);
+            continue;
+        };
+        for (position, (name, expr)) in columns.into_iter().enumerate() {
+            let alias = aliases.get(position).cloned().unwrap_or(Ident::new(name));
+            select.projection.push(SelectItem::ExprWithAlias { expr, alias });
+        }
+    }
+    Ok(())
+}
+
+/// The columns that `call` gives, with their names, if it is a generator.
+pub(in crate::engine) fn generated(call: &Function) -> Result<Option<Vec<(String, Expr)>>> {
+    let (name, arguments) = name_and_arguments(call);
+    let column = |name: &str, template| Ok((name.to_owned(), fill(template, &arguments)?));
+    match (name.as_str(), &arguments[..]) {
+        ("explode", [_]) => vec![column("col", "explode($1)")],
+        ("explode_outer", [_]) => vec![column("col", "explode_outer($1)")],
+        ("posexplode", [_]) => vec![
+            column("pos", "explode(CAST(range(size($1)) AS ARRAY<INT>))"),
+            column("col", "explode($1)"),
+        ],
+        ("json_tuple", [json, keys @ ..]) => {
+            let member = |(number, key): (usize, &&Expr)| {
+                let value = fill(r#"get_json_object($1, concat("$['", $2, "']"))"#, &[json, key])?;
+                Ok((format!("c{number}"), value))
+            };
+            keys.iter().enumerate().map(member).collect()
+        }
+        _ => return Ok(None),
+    }
+    .into_iter()
+    .collect::<Result<_>>()
+    .map(Some)
+}
+
+/// What qualifies the columns of `relation`. A subquery without a name is given `unused`.
+pub(super) fn relation_name(relation: &mut TableFactor, unused: &str) -> Option<Ident> {
+    if let TableFactor::Derived { alias, .. } = relation {
+        name_columns(alias, unused, [].into_iter());
+    }
+    match relation {
+        TableFactor::Table { alias: Some(own), .. }
+        | TableFactor::Derived { alias: Some(own), .. } => Some(own.name.clone()),
+        TableFactor::Table { name, .. } => name.0.last()?.as_ident().cloned(),
+        _ => None,
     }
 }
 
 /// `FROM t LATERAL VIEW explode(a) e AS x` is `FROM (SELECT *, explode(a) AS x FROM t) AS t`.
 fn explode(select: &mut Select, view: LateralView) -> Result<()> {
     let unsupported = || {
-        Error::unsupported("LATERAL VIEW takes explode of an array, after one table or subquery")
+        Error::unsupported(
+            "LATERAL VIEW takes explode or posexplode of an array, or json_tuple, after one table or subquery",
+        )
     };
     let (Expr::Function(call), [TableWithJoins { relation, joins }]) =
         (&view.lateral_view, &mut select.from[..])
     else {
         return Err(unsupported());
     };
-    let (name, arguments) = name_and_arguments(call);
-    let template = match (name.as_str(), &view.lateral_col_alias[..]) {
-        _ if !joins.is_empty() || arguments.len() != 1 => return Err(unsupported()),
-        ("explode", [] | [_]) if !view.outer => "explode($1)",
-        ("explode" | "explode_outer", [] | [_]) => "explode_outer($1)",
-        _ => return Err(unsupported()),
-    };
-    let column = view.lateral_col_alias.first().cloned().unwrap_or(Ident::new("col"));
+    let (name, _) = name_and_arguments(call);
+    let name = if view.outer { format!("{name}_outer") } else { name };
+    let call = Function { name: vec![Ident::new(name)].into(), ..call.clone() };
+    let columns = generated(&call)?.filter(|_| joins.is_empty()).ok_or_else(unsupported)?;
     let mut derived = dialect::parse(&dialect::tokenize("(SELECT * FROM t) AS t")?, |parser| {
         Ok(parser.parse_table_factor()?)
     })?;
     if let TableFactor::Derived { subquery, alias: Some(alias), .. } = &mut derived
         && let SetExpr::Select(inner) = &mut *subquery.body
     {
-        alias.name = match &*relation {
-            TableFactor::Table { alias: Some(own), .. }
-            | TableFactor::Derived { alias: Some(own), .. } => own.name.clone(),
-            TableFactor::Table { name, .. } => {
-                name.0.last().and_then(|part| part.as_ident()).cloned().ok_or_else(unsupported)?
-            }
-            _ => Ident::new("exploded"),
-        };
-        inner
-            .projection
-            .push(SelectItem::ExprWithAlias { expr: fill(template, &arguments)?, alias: column });
+        alias.name = relation_name(relation, "exploded").unwrap_or(Ident::new("exploded"));
+        for (position, (name, expr)) in columns.into_iter().enumerate() {
+            let alias = view.lateral_col_alias.get(position).cloned().unwrap_or(Ident::new(name));
+            inner.projection.push(SelectItem::ExprWithAlias { expr, alias });
+        }
         inner.from[0].relation = relation.clone();
     }
     *relation = derived;

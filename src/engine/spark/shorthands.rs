@@ -3,9 +3,9 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, DateTimeField, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments,
-    Ident, JsonPath, JsonPathElem, ObjectName, UnaryOperator, Value, VisitMut,
-    visit_expressions_mut,
+    AccessExpr, BinaryOperator, DateTimeField, Expr, Function, FunctionArg, FunctionArgExpr,
+    FunctionArgumentClause, FunctionArguments, Ident, JsonPath, JsonPathElem, ObjectName,
+    UnaryOperator, Value, VisitMut, visit_expressions_mut,
 };
 
 use crate::engine::dialect;
@@ -32,6 +32,7 @@ const STORABLE: &[Shorthand] = &[
     ("isnan", 1, "isnan($1) IS TRUE"),
     ("isnotnull", 1, "$1 IS NOT NULL"),
     ("isnull", 1, "$1 IS NULL"),
+    ("last_day", 1, "last_day(CAST($1 AS DATE))"),
     ("lcase", 1, "lower($1)"),
     ("ltrim", 1, "ltrim($1)"),
     ("mod", 2, "$1 % $2"),
@@ -40,6 +41,11 @@ const STORABLE: &[Shorthand] = &[
     ("rand", 0, "random()"),
     ("rtrim", 1, "rtrim($1)"),
     ("size", 1, "CASE WHEN $1 IS NOT NULL THEN size($1) END"),
+    (
+        "sqrt",
+        1,
+        "CASE WHEN $1 < 0 THEN CAST('NaN' AS DOUBLE) ELSE sqrt(abs(CAST($1 AS DOUBLE))) END",
+    ),
     ("startswith", 2, "starts_with($1, $2)"),
     ("to_date", 1, "CAST($1 AS DATE)"),
     ("ucase", 1, "upper($1)"),
@@ -65,6 +71,7 @@ const OTHERS: &[Shorthand] = &[
     ("format_number", 2, "group_digits(format_string(concat('%.', $2, 'f'), CAST($1 AS DOUBLE)))"),
     ("from_unixtime", 1, "to_char(CAST(CAST($1 AS BIGINT) AS TIMESTAMP), '%Y-%m-%d %H:%M:%S')"),
     ("from_unixtime", 2, "to_char(CAST(CAST($1 AS BIGINT) AS TIMESTAMP), $2)"),
+    ("from_utc_timestamp", 2, "from_utc_timestamp(CAST($1 AS TIMESTAMP), $2)"),
     ("left", 2, "substring($1, 1, $2)"),
     ("ln", 1, "ln(nullif(greatest(CAST($1 AS DOUBLE), 0), 0))"),
     ("locate", 2, "instr($2, $1)"),
@@ -110,6 +117,7 @@ const OTHERS: &[Shorthand] = &[
     ("to_date", 2, "CAST(parse_time($1, $2) AS DATE)"),
     ("to_timestamp", 1, "CAST($1 AS TIMESTAMP)"),
     ("to_timestamp", 2, "parse_time($1, $2)"),
+    ("to_utc_timestamp", 2, "to_utc_timestamp(CAST($1 AS TIMESTAMP), $2)"),
     ("try_divide", 2, "CASE WHEN $2 <> 0 THEN $1 / $2 END"),
     ("try_to_timestamp", 1, "TRY_CAST($1 AS TIMESTAMP)"),
     ("try_to_timestamp", 2, "try_parse_time($1, $2)"),
@@ -137,6 +145,7 @@ const RENAMED: &[(&str, &str)] = &[
     ("any", "bool_or"),
     ("any_value", "first_value"),
     ("array_agg", "collect_list"),
+    ("array_remove", "array_remove_all"),
     ("ceiling", "ceil"),
     ("every", "bool_and"),
     ("filter", "array_filter"),
@@ -248,10 +257,42 @@ fn expansion(expr: &Expr, database: Option<&str>) -> Result<Option<Expr>> {
         Expr::Struct { values, fields } if fields.is_empty() => {
             Ok(struct_of(values.iter().cloned()))
         }
+        Expr::Like { any: true, negated, expr, pattern, escape_char }
+            if let Expr::Tuple(patterns) = &**pattern =>
+        {
+            let like = |pattern: &Expr| Expr::Like {
+                any: false,
+                negated: *negated,
+                expr: expr.clone(),
+                pattern: Box::new(pattern.clone()),
+                escape_char: escape_char.clone(),
+            };
+            patterns
+                .iter()
+                .try_fold(fill("false", &[])?, |any, one| fill("$1 OR $2", &[&any, &like(one)]))
+        }
+        Expr::CompoundFieldAccess { root, access_chain } => {
+            Ok(with_quoted_fields(root, access_chain))
+        }
         Expr::Function(call) => return of_call(call, database),
         _ => return Ok(None),
     }
     .map(Some)
+}
+
+/// After a call or a subscript, DataFusion takes a field's name only as a string.
+fn with_quoted_fields(root: &Expr, chain: &[AccessExpr]) -> Expr {
+    let is_dot = |step: &&AccessExpr| matches!(step, AccessExpr::Dot(_));
+    let is_name = matches!(root, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
+    let of_name = if is_name { chain.iter().take_while(is_dot).count() } else { 0 };
+    let quoted = |(position, step): (usize, &AccessExpr)| match step {
+        AccessExpr::Dot(Expr::Identifier(name)) if position >= of_name => {
+            AccessExpr::Dot(string(&name.value))
+        }
+        other => other.clone(),
+    };
+    let access_chain = chain.iter().enumerate().map(quoted).collect();
+    Expr::CompoundFieldAccess { root: Box::new(root.clone()), access_chain }
 }
 
 const SECONDS: &str = "CAST(date_part('microsecond', $1) * 0.000001 AS DECIMAL(8, 6))";
@@ -263,6 +304,9 @@ fn of_call(call: &Function, database: Option<&str>) -> Result<Option<Expr>> {
     }
     if let Some(renamed) = renamed(call, &name, &arguments) {
         return Ok(Some(Expr::Function(renamed)));
+    }
+    if name == "count" && arguments.len() > 1 {
+        return count_of_rows(call, &arguments).map(Some);
     }
     let template = find(STORABLE, &name, arguments.len()).or(find(OTHERS, &name, arguments.len()));
     let constant = |argument: &Expr| {
@@ -302,6 +346,12 @@ fn of_call(call: &Function, database: Option<&str>) -> Result<Option<Expr>> {
         ("timestampdiff" | "datediff" | "date_diff", [Expr::Identifier(unit), start, end], _) => {
             fill(&time_between(unit)?, &[start, end])
         }
+        ("encode", [value, charset], _) if is_utf8(charset) => fill("CAST($1 AS BINARY)", &[value]),
+        ("decode", [value, charset], _) if is_utf8(charset) => fill("CAST($1 AS STRING)", &[value]),
+        ("map_concat", [_, ..], _) => {
+            let entries = arguments.iter().map(|map| call_of("map_entries", [(*map).clone()]));
+            Ok(call_of("map_from_entries", [call_of("concat", entries)]))
+        }
         ("from_json", [text, schema], _) => fill(&from_json(&constant(schema)?)?, &[text]),
         (_, [value], _) if CASTS.contains(&name.as_str()) => {
             fill(&format!("CAST($1 AS {name})"), &[value])
@@ -320,6 +370,23 @@ fn of_call(call: &Function, database: Option<&str>) -> Result<Option<Expr>> {
         _ => return Ok(None),
     }
     .map(Some)
+}
+
+fn is_utf8(charset: &Expr) -> bool {
+    text_of(charset).is_some_and(|name| name.eq_ignore_ascii_case("utf-8"))
+}
+
+/// `count(a, b)` counts the rows that have both.
+fn count_of_rows(call: &Function, arguments: &[&Expr]) -> Result<Expr> {
+    let row = struct_of(arguments.iter().map(|argument| (*argument).clone()));
+    let whole = arguments.iter().try_fold(row, |row, argument| {
+        fill("CASE WHEN $1 IS NOT NULL THEN $2 END", &[argument, &row])
+    })?;
+    let mut count = call.clone();
+    if let FunctionArguments::List(list) = &mut count.args {
+        list.args = vec![FunctionArg::Unnamed(FunctionArgExpr::Expr(whole))];
+    }
+    Ok(Expr::Function(count))
 }
 
 /// DataFusion's `map` takes the keys and the values as two arrays.
@@ -359,6 +426,12 @@ fn renamed(call: &Function, name: &str, arguments: &[&Expr]) -> Option<Function>
         return None;
     }
     let mut renamed = Function { name: ObjectName::from(vec![Ident::new(own)]), ..call.clone() };
+    if name == "listagg"
+        && let FunctionArguments::List(list) = &mut renamed.args
+    {
+        let order = std::mem::take(&mut renamed.within_group);
+        list.clauses.extend((!order.is_empty()).then_some(FunctionArgumentClause::OrderBy(order)));
+    }
     if skips_nulls && let FunctionArguments::List(list) = &mut renamed.args {
         let is_true =
             list.args.pop().is_some_and(|flag| flag.to_string().eq_ignore_ascii_case("true"));

@@ -3,12 +3,16 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Float64Array, TimestampMicrosecondArray};
-use arrow::compute::cast;
-use arrow::datatypes::{DataType as ArrowType, TimestampMicrosecondType};
+use arrow::compute::{cast, try_binary};
+use arrow::datatypes::{
+    DataType as ArrowType, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit,
+    TimestampMicrosecondType,
+};
+use arrow::error::ArrowError;
 use chrono::{DateTime, Datelike, Timelike};
 use datafusion::logical_expr::ScalarUDF;
 
-use super::builtin::{function, texts};
+use super::builtin::{function, longs, texts};
 use crate::error::{Error, Result};
 use crate::format::schema::DataType;
 use crate::format::time_pattern::TimePattern;
@@ -33,6 +37,33 @@ pub(super) fn all() -> [Arc<ScalarUDF>; 3] {
             },
         ),
     ]
+}
+
+/// An interval times an integer.
+pub(super) fn multiple() -> Arc<ScalarUDF> {
+    const INTERVAL: ArrowType = ArrowType::Interval(IntervalUnit::MonthDayNano);
+    function(
+        "multiply",
+        2..=2,
+        |_| Ok(INTERVAL),
+        |values| {
+            let (intervals, factors) = (cast(&values[0], &INTERVAL)?, longs(&values[1])?);
+            let multiply = |interval: IntervalMonthDayNano, factor: i64| {
+                let part = |count: i32| i32::try_from(factor.checked_mul(count.into())?).ok();
+                Some(IntervalMonthDayNano::new(
+                    part(interval.months)?,
+                    part(interval.days)?,
+                    interval.nanoseconds.checked_mul(factor)?,
+                ))
+            };
+            let overflow = || ArrowError::ArithmeticOverflow("the interval is too long".into());
+            Ok(Arc::new(try_binary::<_, _, _, IntervalMonthDayNanoType>(
+                intervals.as_primitive::<IntervalMonthDayNanoType>(),
+                &factors,
+                |interval, factor| multiply(interval, factor).ok_or_else(overflow),
+            )?))
+        },
+    )
 }
 
 fn micros(values: &ArrayRef) -> Result<TimestampMicrosecondArray> {
