@@ -1,6 +1,7 @@
 """Fingerprints rows with DuckDB, to check what each contender wrote: `checks.py KIND ARGUMENT [QUERY]`.
 
-KIND is `delta`, `ducklake` or `checkpoint`, with a table's path, `files`, with a folder, or `rows` or
+KIND is `delta`, `vacuumed` (which counts the files too),
+ `ducklake` or `checkpoint`, with a table's path, `files`, with a folder, or `rows` or
 `value`, with a query. QUERY picks what to compare from the rows, which it calls `{}`.
 """
 
@@ -22,6 +23,7 @@ def main() -> None:
     checkpoint = f"'{argument}/_delta_log/*.checkpoint.parquet'"
     rows = {
         "delta": f"delta_scan('{argument}')",
+        "vacuumed": f"delta_scan('{argument}')",
         "ducklake": "lake.t",
         "checkpoint": f"(SELECT add.path, add.size FROM {checkpoint} WHERE add IS NOT NULL)",
         "rows": f"({argument})",
@@ -29,11 +31,9 @@ def main() -> None:
     }[kind]
     rows = f"({query[0].format(rows)})" if query else rows
     columns = ", ".join(sorted(connection.sql(f"FROM {rows}").columns))
-    print(
-        json.dumps(
-            connection.execute(f"SELECT count(*), sum(hash({columns})) FROM {rows}").fetchone()
-        )
-    )
+    found = connection.execute(f"SELECT count(*), sum(hash({columns})) FROM {rows}").fetchone()
+    left = [len(list(Path(argument).glob("*.parquet")))] if kind == "vacuumed" else []
+    print(json.dumps([*found, *left]))
 
 
 if __name__ == "__main__":

@@ -91,6 +91,28 @@ class DeltaRs:
     def checkpoint(self, path: str) -> None:
         self.delta.DeltaTable(path).create_checkpoint()
 
+    def fragment(self, path: str, source: str, rows: str, commits: str, *partition_by: str) -> None:
+        """Appends the first rows of `source`, a few at a time."""
+        taken, size = self.arrow.dataset.dataset(source).head(int(rows)), int(rows) // int(commits)
+        table: Any = path
+        for start in range(0, size * int(commits), size):
+            piece = taken.slice(start, size)
+            self.delta.write_deltalake(
+                table, piece, mode="append", partition_by=list(partition_by) or None
+            )
+            if start == 0:
+                table = self.delta.DeltaTable(path)
+
+    def compact(self, path: str) -> None:
+        self.delta.DeltaTable(path).optimize.compact()
+
+    def zorder(self, path: str, *columns: str) -> None:
+        self.delta.DeltaTable(path).optimize.z_order(columns)
+
+    def vacuum(self, path: str) -> None:
+        table = self.delta.DeltaTable(path)
+        table.vacuum(0, dry_run=False, enforce_retention_duration=False, full=True)
+
     def use_vectors(self, path: str) -> None:
         switch = {"delta.enableDeletionVectors": "true"}
         self.delta.DeltaTable(path).alter.set_table_properties(switch)

@@ -8,11 +8,12 @@ from pathlib import Path
 from bench import Workload
 from file_workloads import FileWorkloads
 from table_workloads import TableWorkloads
+from upkeep_workloads import UpkeepWorkloads
 
 
-class Race(TableWorkloads, FileWorkloads):
+class Race(TableWorkloads, FileWorkloads, UpkeepWorkloads):
     def workloads(self, wanted: list[str]) -> Iterator[Workload]:
-        makers = self.table_makers() | self.file_makers()
+        makers = self.table_makers() | self.file_makers() | self.upkeep_makers()
         if unknown := set(wanted) - set(makers):
             raise SystemExit(f"no workload {', '.join(unknown)}; there are {', '.join(makers)}")
         return (makers[name](name) for name in wanted or makers)

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import READERS, VECTORS, WRITERS, Bench, Command, Workload, check, measure, python
+from bench import READERS, WRITERS, Bench, Command, Workload, check, measure, python
 
 # One row in a hundred of lineitem, in every page of it.
 SCATTERED = "l_partkey % 100 = 0"

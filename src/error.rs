@@ -53,6 +53,12 @@ impl Error {
         self.kind
     }
 
+    /// Without the table's name.
+    #[cfg(feature = "engine")]
+    pub(crate) fn message(&self) -> &str {
+        &self.message
+    }
+
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidInput, message)
     }

@@ -69,6 +69,9 @@ mod table;
 mod files;
 
 #[cfg(feature = "engine")]
+mod admin;
+
+#[cfg(feature = "engine")]
 mod sql;
 
 #[cfg(feature = "engine")]
@@ -81,7 +84,7 @@ pub use self::error::{Error, ErrorKind, Result};
 pub use self::format::Version;
 pub use self::format::action::{DataFile, DeletionVector, Protocol, TextMap};
 pub use self::format::column_rules::Identity;
-pub use self::format::property_values::parse_size;
+pub use self::format::property_values::{parse_size, show_size};
 pub use self::format::schema::{DataType, Field, Schema};
 pub use self::format::text::parse_timestamp;
 pub use self::format::value::Value;
@@ -98,8 +101,17 @@ pub use self::table::{Create, Table};
 pub use self::write::source::Source;
 #[cfg(feature = "engine")]
 pub use self::{
+    admin::clone::CloneTo,
+    admin::convert::Convert,
+    admin::diff::{ColumnChange, Diff},
+    admin::doctor::Finding,
+    admin::repair::{LostFile, Repair, RepairReport},
+    admin::report::FilesReport,
+    admin::vacuum::{Garbage, Vacuum, VacuumReport},
+    admin::verify::{Verify, VerifyReport},
     engine::batches::Batches,
     engine::provider::Provider,
+    log::audit::Damage,
     ops::alter::Alter,
     ops::alter::alteration::Position,
     ops::change::statement::ChangeReport,
@@ -107,6 +119,7 @@ pub use self::{
     ops::edit::{Delete, Update},
     ops::merge::Merge,
     ops::merge::when::{When, WhenThen},
+    ops::optimize::{Optimize, OptimizeReport},
     ops::read::Read,
     sql::parameters::Parameters,
     sql::session::Session,

@@ -33,6 +33,7 @@ use crate::{
     ops::changes::Changes,
     ops::edit::{Delete, Update},
     ops::merge::{Merge, Request},
+    ops::optimize::Optimize,
     ops::read::Read,
 };
 
@@ -191,6 +192,11 @@ impl Table {
     /// Changes columns, constraints and properties.
     pub fn alter(&self) -> Alter {
         Alter::new(self.log.clone(), Vec::new())
+    }
+
+    /// Rewrites files so that the table is read faster. No row changes.
+    pub fn optimize(&self) -> Optimize {
+        Optimize::new(self.log.clone())
     }
 
     /// The latest version, to register with your own DataFusion session.

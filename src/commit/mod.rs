@@ -2,6 +2,7 @@
 
 mod backoff;
 mod conflict;
+pub(crate) mod fence;
 mod publish;
 mod row_ids;
 pub(crate) mod run;

@@ -46,7 +46,7 @@ pub(super) fn starts_tracking(staged: &Staged) -> bool {
 pub(super) async fn prepare(storage: &Storage, staged: &mut Staged) -> Result<()> {
     if let Some(base) = staged.base.as_ref().filter(|_| starts_tracking(staged)) {
         let leaving: HashSet<_> = staged.removed().map(|file| file.decoded_path()).collect();
-        let files = base.with_files(|index| async move { index.files().await }).await?;
+        let files = base.live_files().await?;
         let files = files
             .into_iter()
             .filter(|file| !has_ids(file) && !leaving.contains(&file.decoded_path()));

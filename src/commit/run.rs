@@ -7,7 +7,7 @@ use super::conflict::{self, Verdict};
 use super::publish::publish;
 use super::staged::{AppVersion, Staged};
 use super::vectors::Vectors;
-use super::{row_ids, timestamp};
+use super::{fence, row_ids, timestamp};
 use crate::error::{ErrorKind, Result};
 use crate::format::Version;
 use crate::log::catch_up::commits_after;
@@ -168,6 +168,10 @@ impl Committer<'_> {
             let unsynced: Vec<_> = unsynced.map(String::as_str).collect();
             let version = head.as_ref().map_or(0, |head| head.version() + 1);
             let mut actions = staged.actions(&commit_id, self.app, vectors, started_ms);
+            if let Some(head) = &head {
+                fence::check(staged, vectors.started_ms, head).await?;
+                staged.fence.inspect(|fence| fence.raise(&mut actions, head, started_ms));
+            }
             if staged.definition.assigns_row_ids() {
                 row_ids::assign(&mut actions, head.as_ref())?;
             }
@@ -177,6 +181,13 @@ impl Committer<'_> {
             if let Some(commit) = publish(storage, version, actions, &unsynced, started_ms).await? {
                 let snapshot = log.committed(head.as_ref(), commit, definition);
                 drop(turn);
+                tracing::debug!(
+                    version,
+                    operation = staged.operation,
+                    added = staged.adds.len(),
+                    removed = staged.removes.len(),
+                    "committed"
+                );
                 let are_new = !staged.is_manual && staged.restated.is_empty();
                 if let Err(error) = checksum::write(&snapshot, head.as_ref(), are_new).await {
                     tracing::debug!(%error, version, "could not write the version's checksum");

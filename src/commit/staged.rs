@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value as Json, json};
 
+use super::fence::Fence;
 use super::vectors::{Deletion, Vectors};
 use crate::error::Result;
+use crate::format::Version;
 use crate::format::action::{Actions, AppTransaction, DataFile, DomainMetadata};
 use crate::format::clustering;
 use crate::format::definition::Definition;
@@ -32,6 +34,12 @@ pub(crate) struct Staged {
     pub domains: Vec<DomainMetadata>,
     /// Its files are the caller's: they may be live already, or hold rows that have lost their ids.
     pub is_manual: bool,
+    /// False if its files hold just the rows of those that it removes.
+    pub changes_rows: bool,
+    /// Set by a vacuum.
+    pub fence: Option<Fence>,
+    /// For a restore: the version, and the files of it that the base no longer has.
+    pub revives: Option<(Version, Vec<String>)>,
     /// The files of the change data feed. With none, the feed is the adds and removes.
     pub change_files: Vec<Arc<DataFile>>,
     /// The change depends on every row that meets one of these, and on there being no others.
@@ -54,6 +62,9 @@ impl Staged {
             restated: Vec::new(),
             domains: Vec::new(),
             is_manual: false,
+            changes_rows: true,
+            fence: None,
+            revives: None,
             change_files: Vec::new(),
             read_predicates: Vec::new(),
             read_files: HashMap::new(),
@@ -77,8 +88,11 @@ impl Staged {
     }
 
     pub(super) fn check_allowed(&self) -> Result<()> {
-        let change =
-            if self.removed().next().is_some() { Change::RemoveRows } else { Change::Append };
+        let change = if self.changes_rows && self.removed().next().is_some() {
+            Change::RemoveRows
+        } else {
+            Change::Append
+        };
         self.base.iter().try_for_each(|base| base.definition().check_write(change))?;
         self.definition.check_write(change)
     }
@@ -119,7 +133,10 @@ impl Staged {
                 .chain(clustering(&self.definition).filter(is_new))
                 .collect(),
             sidecars: Vec::new(),
-            removes: self.removed().map(|file| Arc::new(file.removal(now_ms))).collect(),
+            removes: self
+                .removed()
+                .map(|file| Arc::new(file.removal(now_ms, self.changes_rows)))
+                .collect(),
             adds: [&vectors.adds[..], &self.restated, &self.adds].concat(),
             change_files: self.change_files.iter().map(|f| Arc::new(f.as_change_file())).collect(),
         }

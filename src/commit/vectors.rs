@@ -26,11 +26,13 @@ pub(crate) struct Deletion {
 }
 
 #[derive(Default)]
-pub(super) struct Vectors {
+pub(crate) struct Vectors {
     /// The files under their new vectors, without those that have no row left.
     pub adds: Vec<Arc<DataFile>>,
     /// The files that hold the vectors.
     pub uris: Vec<String>,
+    /// When the first of those was stored.
+    pub started_ms: Option<i64>,
 }
 
 impl Vectors {
@@ -62,6 +64,7 @@ impl Vectors {
 
     async fn store(&mut self, storage: &Storage, file: Option<VectorFile>) -> Result<()> {
         let Some(file) = file else { return Ok(()) };
+        self.started_ms.get_or_insert(storage.now_ms());
         self.uris.push(file.uri());
         storage.upload(&file.uri())?.finish(file.bytes).await
     }

@@ -113,8 +113,17 @@ impl DataFileReader {
             Ok(Arc::new(with_pages.finish()?))
         };
         let footer = load.await.map_err(|error| self.name_file(error))?;
+        tracing::trace!(path = %self.file.location, "opened a file");
         self.storage.footers.insert(&self.file, footer.clone());
         Ok(footer)
+    }
+
+    /// Without its page index, and neither from the cache nor into it.
+    pub async fn footer_alone(&mut self) -> Result<Arc<ParquetMetaData>> {
+        let load = async {
+            Ok(trustworthy(Arc::unwrap_or_clone(self.reader()?.get_metadata(None).await?))?)
+        };
+        load.await.map(Arc::new)
     }
 
     /// The footer, with the names that `table` has for the columns.

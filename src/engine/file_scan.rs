@@ -18,7 +18,7 @@ use datafusion::execution::{SessionState, TaskContext};
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, future};
 use parquet::arrow::RowNumber;
 
 use super::file_columns::FileColumns;
@@ -33,13 +33,16 @@ use crate::format::definition::Definition;
 use crate::format::partition;
 use crate::format::schema::Field;
 use crate::log::file_rows::FileRows;
-use crate::storage::{CONCURRENT_REQUESTS, Storage};
+use crate::storage::{CONCURRENT_REQUESTS, Storage, task};
 
 /// The columns that identify a row: its file's position in the scan, and its own in the file.
 pub(crate) const FILE_INDEX: &str = "__lakebed_file";
 pub(crate) const ROW_INDEX: &str = "__lakebed_row";
 /// DataFusion splits a scan by size. With this many files it is split even if they are small.
 const MANY_FILES: usize = 32;
+/// What one task reads in a row.
+const STRETCH_FILES: usize = 32;
+const STRETCH_BYTES: u64 = 4 << 20;
 
 pub(super) fn row_identity_fields() -> [FieldRef; 2] {
     [
@@ -101,6 +104,36 @@ impl<'a> FileScan<'a> {
         let (state, context) = SERIAL.as_ref().map_err(Clone::clone)?;
         let plan = Self { pruning: false, ..self }.plan(state).await?;
         Ok(execute_stream(plan, context.clone())?.err_into().boxed())
+    }
+
+    /// The same, with the next stretches of files read meanwhile. It has no [`FILE_INDEX`].
+    pub fn in_order_on_all_cores(self) -> BoxStream<'static, Result<RecordBatch>> {
+        let (mut stretches, mut bytes) = (Vec::<Vec<FileRows>>::new(), 0);
+        for rows in self.files {
+            bytes += rows.file.size;
+            match stretches.last_mut() {
+                Some(last) if last.len() < STRETCH_FILES && bytes <= STRETCH_BYTES => {
+                    last.push(rows)
+                }
+                _ => {
+                    bytes = rows.file.size;
+                    stretches.push(vec![rows]);
+                }
+            }
+        }
+        let (storage, definition) = (self.storage.clone(), self.definition.clone());
+        let columns: Arc<[String]> = self.columns.iter().map(|name| name.to_string()).collect();
+        let start = move |files: Vec<FileRows>| {
+            let (storage, definition, columns) =
+                (storage.clone(), definition.clone(), columns.clone());
+            // A small file gives one small batch.
+            let ahead = files.len().max(4);
+            future::ready(task::stream_ahead(ahead, async move {
+                let columns = columns.iter().map(String::as_str).collect();
+                FileScan::new(&storage, &definition, files, columns).in_order().await
+            }))
+        };
+        stream::iter(stretches).map(start).buffered(task::cores()).flatten().boxed()
     }
 
     fn needs_default_ids(&self) -> bool {

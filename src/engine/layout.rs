@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, Scalar, StringViewArray};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, Scalar, StringViewArray};
 use arrow::compute::kernels::cmp::eq;
-use arrow::compute::{cast, nullif};
+use arrow::compute::{cast, is_null, nullif};
 use arrow::datatypes::{
     DataType as ArrowType, Field as ArrowField, FieldRef, Fields, Schema as ArrowSchema, SchemaRef,
 };
@@ -62,4 +62,13 @@ pub(crate) fn as_stored(batch: RecordBatch, table: &Definition) -> Result<Record
     let columns = batch.schema_ref().fields().iter().zip(batch.columns());
     let columns = columns.map(|(field, values)| stored_values(values, field.name(), table));
     Ok(RecordBatch::try_new(batch.schema(), columns.collect::<Result<_>>()?)?)
+}
+
+/// The values of a column, or of a field in its structs: NULL where any of those is.
+pub(crate) fn leaf_values(batch: &RecordBatch, path: &[String]) -> Result<ArrayRef> {
+    let column = batch.column(batch.schema_ref().index_of(&path[0])?).clone();
+    path[1..].iter().try_fold(column, |parent, name| {
+        let field = parent.as_struct().column_by_name(name).expect("the path is one of its schema");
+        Ok(nullif(field, &is_null(&parent)?)?)
+    })
 }

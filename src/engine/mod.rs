@@ -40,13 +40,15 @@ mod statistics;
 pub(crate) mod streamed;
 pub(crate) mod table_name;
 pub(crate) mod text_order;
-mod time_travel;
+pub(crate) mod time_travel;
 mod variant_cast;
 mod variant_functions;
 
+use datafusion::common::{Column, SchemaError};
 use datafusion::error::DataFusionError;
 
 use crate::error::{Error, ErrorKind};
+use crate::format::schema::{DataType, Field, Schema, did_you_mean};
 
 impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
@@ -73,6 +75,11 @@ impl From<DataFusionError> for Error {
                     "the memory limit is too low for this query; raise it, or to join two large tables use MERGE ({message})"
                 )
             }
+            _ if let DataFusionError::SchemaError(fault, _) = error.find_root()
+                && let SchemaError::FieldNotFound { field, valid_fields } = &**fault =>
+            {
+                no_such_column(field, valid_fields)
+            }
             (_, message) if message.contains("must be aggregated") => {
                 "a subquery that refers to the outer row must be an aggregate; wrap its value in \
                  max(), or use a join or MERGE"
@@ -82,6 +89,24 @@ impl From<DataFusionError> for Error {
         };
         Self::wrap_as(kind, message, error)
     }
+}
+
+fn no_such_column(wanted: &Column, columns: &[Column]) -> String {
+    let columns = columns.iter().filter(|column| !column.name.starts_with("__lakebed"));
+    let guess = did_you_mean(&wanted.name, columns.clone().map(|column| column.name.as_str()));
+    // Where the name is right, it is the table before it that is wrong.
+    let is_misplaced = columns.clone().any(|column| column.name == wanted.name);
+    let name =
+        |column: &Column| if is_misplaced { column.flat_name() } else { column.name.clone() };
+    let mut known = Schema::new(columns.map(|column| Field::new(name(column), DataType::Void)));
+    known.fields.dedup();
+    let guess = if is_misplaced { "" } else { &guess };
+    let list = if known.fields.is_empty() {
+        String::new()
+    } else {
+        format!("; the columns are {}", known.names())
+    };
+    format!("there is no column '{}'{guess}{list}", wanted.flat_name())
 }
 
 /// A list of the valid names has those by which rows are identified too.

@@ -1,15 +1,22 @@
-//! Finds the pages of a file that hold none of a set of keys, from its page index.
+//! Finds the pages of a file that hold none of a set of keys, from its page index and its Bloom filters.
+
+use std::ops::Range;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::Field as ArrowField;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::parquet_to_arrow_schema;
-use parquet::file::metadata::ParquetMetaData;
+use parquet::basic::Type as PhysicalType;
+use parquet::bloom_filter::Sbbf;
+use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 
+use super::file_reader::DataFileReader;
 use super::row_selection::row_groups;
 use crate::error::Result;
 use crate::format::deletion_vector::Positions;
+use crate::format::schema::DataType;
 use crate::scan::ranges::Ranges;
+use crate::write::encode::bloom::for_each_key;
 
 /// The rows of the pages in which the top-level `column` has none of the sorted `keys`.
 pub(crate) fn rows_without(
@@ -50,4 +57,47 @@ pub(crate) fn rows_without(
         }
     }
     Ok(skipped)
+}
+
+/// With more keys than this, every row group would seem to have one.
+const MAX_TESTED_KEYS: usize = 4096;
+
+/// Adds to `skipped` the row groups whose Bloom filter of `column` has none of the `keys`.
+pub(crate) async fn skip_by_bloom_filter(
+    reader: &mut DataFileReader,
+    footer: &ParquetMetaData,
+    (column, keys): (&str, &ArrayRef),
+    skipped: &mut Positions,
+) -> Result<()> {
+    let leaves = footer.file_metadata().schema_descr().columns();
+    let Some(leaf) = leaves.iter().position(|leaf| leaf.path().parts() == [column]) else {
+        return Ok(());
+    };
+    let stored = leaves[leaf].physical_type();
+    let is_comparable = match DataType::from_arrow(keys.data_type())? {
+        DataType::String | DataType::Binary => stored == PhysicalType::BYTE_ARRAY,
+        // Old Spark files have dates in another calendar, and then no statistics here.
+        DataType::Date => {
+            footer.row_groups().iter().all(|group| group.column(leaf).statistics().is_some())
+        }
+        other => other.is_integer() && matches!(stored, PhysicalType::INT32 | PhysicalType::INT64),
+    };
+    let filter_of = |(group, rows): (&RowGroupMetaData, Range<u64>)| {
+        let start = u64::try_from(group.column(leaf).bloom_filter_offset()?).ok()?;
+        let bytes = start..start + u64::try_from(group.column(leaf).bloom_filter_length()?).ok()?;
+        (skipped.range_cardinality(rows.clone()) < rows.end - rows.start).then_some((rows, bytes))
+    };
+    let (groups, ranges): (Vec<_>, Vec<_>) =
+        footer.row_groups().iter().zip(row_groups(footer)).filter_map(filter_of).unzip();
+    if ranges.is_empty() || keys.len() > MAX_TESTED_KEYS || !is_comparable {
+        return Ok(());
+    }
+    for (rows, bytes) in groups.into_iter().zip(reader.read(ranges).await?) {
+        let (filter, mut may_have_one) = (Sbbf::from_bytes(&bytes)?, false);
+        for_each_key(keys, stored, |key| may_have_one = may_have_one || filter.check(key))?;
+        if !may_have_one {
+            skipped.insert_range(rows);
+        }
+    }
+    Ok(())
 }

@@ -59,6 +59,7 @@ fn builder() -> SessionStateBuilder {
         .set_bool("datafusion.sql_parser.enable_ident_normalization", false)
         .set_bool("datafusion.sql_parser.parse_float_as_decimal", true)
         .set_str("datafusion.sql_parser.default_null_ordering", "nulls_min")
+        .set_bool("datafusion.sql_parser.enable_subquery_sort_elimination", false)
         .set_str("datafusion.execution.time_zone", "UTC")
         .set_bool("datafusion.execution.enable_ansi_mode", true)
         .set_str("datafusion.explain.format", "indent");

@@ -4,6 +4,7 @@ use std::fmt;
 
 use datafusion::sql::sqlparser::ast::ObjectName;
 use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::Token;
 
 use crate::error::{Error, Result};
 use crate::format::schema::{fold_case, quoted};
@@ -45,6 +46,17 @@ impl TableName {
     }
 
     pub fn of(name: &ObjectName) -> Result<Self> {
+        // Or else a bound value could choose the table.
+        if name
+            .0
+            .iter()
+            .filter_map(|part| part.as_ident())
+            .any(|part| part.quote_style == Some('\''))
+        {
+            return Err(Error::invalid(format!(
+                "{name} is a string, not a table's name; use backticks, as in csv.`orders.csv`, or IDENTIFIER()"
+            )));
+        }
         Self::of_parts(
             &name
                 .0
@@ -56,6 +68,16 @@ impl TableName {
 
     pub fn parse(parser: &mut Parser) -> Result<Self> {
         Self::of(&parser.parse_object_name(false)?)
+    }
+
+    /// As in Delta's own statements, a string is a table's path.
+    pub fn parse_or_path(parser: &mut Parser) -> Result<Self> {
+        match parser.peek_token_ref().token {
+            Token::SingleQuotedString(_) => {
+                Self::of_parts(&[DELTA.into(), parser.parse_literal_string()?])
+            }
+            _ => Self::parse(parser),
+        }
     }
 
     /// What qualifies its columns.

@@ -12,7 +12,7 @@ use crate::format::schema::DataType;
 use crate::format::text::parse_timestamp;
 use crate::log::AsOf;
 
-pub(super) fn as_of(version: Option<&TableVersion>, state: &SessionState) -> Result<AsOf> {
+pub(crate) fn as_of(version: Option<&TableVersion>, state: &SessionState) -> Result<AsOf> {
     match version {
         None => Ok(AsOf::Latest),
         Some(TableVersion::VersionAsOf(number)) => {

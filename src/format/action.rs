@@ -23,7 +23,7 @@ pub struct DataFile {
     pub partition_values: TextMap,
     /// The size in bytes.
     pub size: u64,
-    /// When the file was written, in milliseconds since the epoch.
+    /// When the file was created, in milliseconds since the epoch.
     #[serde(default, deserialize_with = "null_as_default")]
     pub modification_time: i64,
     /// False if the file only holds rows that the table already had.
@@ -73,11 +73,11 @@ impl DataFile {
         ChangeFile { path, partition_values, size, data_change: false }
     }
 
-    pub(crate) fn removal(&self, now_ms: i64) -> Remove {
+    pub(crate) fn removal(&self, now_ms: i64, data_change: bool) -> Remove {
         Remove {
             path: self.path.clone(),
             deletion_timestamp: Some(now_ms),
-            data_change: true,
+            data_change,
             extended_file_metadata: Some(true),
             partition_values: Some(self.partition_values.clone()),
             size: Some(self.size),

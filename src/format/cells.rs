@@ -79,6 +79,24 @@ impl EncoderFactory for Lossless {
                     };
                 }))
             }
+            // Arrow's own go through `format!`, which takes most of an export's time.
+            ArrowType::Decimal128(_, 0..) | ArrowType::Date32
+                if options.date_format().is_none() =>
+            {
+                let quote = (*array.data_type() == ArrowType::Date32).then_some(b'"');
+                let cells = Cells::new(field, array, TimeFormats::default(), options);
+                let (mut cells, mut text) = (
+                    cells.map_err(|error| ArrowError::ExternalError(Box::new(error)))?,
+                    String::new(),
+                );
+                Box::new(EncodeWith(move |row, out: &mut Vec<u8>| {
+                    text.clear();
+                    let _ = cells.append(row, &mut text);
+                    out.extend(quote);
+                    out.extend_from_slice(text.as_bytes());
+                    out.extend(quote);
+                }))
+            }
             marked if variant::is_marked(marked) => variant_encoder(array.as_struct())?,
             ArrowType::Map(..) => map_encoder(field, array.as_map(), options)?,
             _ => return Ok(None),

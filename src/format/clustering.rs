@@ -2,14 +2,18 @@
 
 use serde_json::{Value as Json, json};
 
-use super::action::DomainMetadata;
+use super::action::{DataFile, DomainMetadata};
 use super::schema::{ColumnPath, Leaf, Schema};
 use super::stats::has_bounds;
 use crate::error::{Error, Result};
 
 pub(crate) const DOMAIN: &str = "delta.clustering";
 const COLUMNS: &str = "clusteringColumns";
-const MAX_COLUMNS: usize = 4;
+pub(super) const MAX_COLUMNS: usize = 4;
+/// Spark's tags for the files that were sorted together, and for the columns that they were sorted by.
+const CUBE_ID: &str = "ZCUBE_ID";
+const CUBE_COLUMNS: &str = "ZCUBE_ZORDER_BY";
+const CUBE_CURVE: &str = "ZCUBE_ZORDER_CURVE";
 
 /// The columns that a domain's `configuration` lists by their stored names.
 pub(super) fn parse(configuration: &str, schema: &Schema) -> Vec<Leaf> {
@@ -31,9 +35,9 @@ pub(crate) fn domain(columns: &[Leaf]) -> DomainMetadata {
     DomainMetadata { domain: DOMAIN.into(), configuration, removed: false }
 }
 
-pub(super) fn resolve(paths: &[ColumnPath], schema: &Schema) -> Result<Vec<Leaf>> {
-    if paths.len() > MAX_COLUMNS {
-        return Err(Error::invalid(format!("at most {MAX_COLUMNS} columns can be given")));
+pub(crate) fn resolve(paths: &[ColumnPath], schema: &Schema, most: usize) -> Result<Vec<Leaf>> {
+    if paths.len() > most {
+        return Err(Error::invalid(format!("at most {most} columns can be given")));
     }
     let mut leaves = Vec::<Leaf>::new();
     for path in paths {
@@ -50,4 +54,45 @@ pub(super) fn resolve(paths: &[ColumnPath], schema: &Schema) -> Result<Vec<Leaf>
         leaves.push(leaf);
     }
     Ok(leaves)
+}
+
+/// Files that were sorted together.
+#[cfg_attr(not(feature = "engine"), expect(dead_code, reason = "only the engine sorts"))]
+pub(crate) struct Cube {
+    pub id: String,
+    columns: Vec<String>,
+}
+
+#[cfg_attr(not(feature = "engine"), expect(dead_code, reason = "only the engine sorts"))]
+impl Cube {
+    pub fn new(id: uuid::Uuid, columns: &[Leaf]) -> Self {
+        Self {
+            id: id.to_string(),
+            columns: columns.iter().map(|leaf| leaf.path.join(".")).collect(),
+        }
+    }
+
+    pub fn of(file: &DataFile) -> Option<Self> {
+        let tag = |key: &str| file.tags.as_ref()?.get(key)?.as_ref();
+        Some(Self {
+            id: tag(CUBE_ID)?.clone(),
+            columns: serde_json::from_str(tag(CUBE_COLUMNS)?).ok()?,
+        })
+    }
+
+    pub fn is_by(&self, columns: &[Leaf]) -> bool {
+        columns.iter().map(|leaf| leaf.path.join(".")).eq(self.columns.iter().cloned())
+    }
+
+    pub fn mark(&self, file: &mut DataFile, is_clustering: bool) {
+        let tags = [
+            (CUBE_ID, self.id.clone()),
+            (CUBE_COLUMNS, json!(self.columns).to_string()),
+            (CUBE_CURVE, "hilbert".into()),
+        ];
+        file.tags
+            .get_or_insert_default()
+            .extend(tags.map(|(key, value)| (key.into(), Some(value))));
+        file.clustering_provider = is_clustering.then(|| "liquid".into());
+    }
 }

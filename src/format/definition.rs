@@ -119,6 +119,12 @@ impl Definition {
         extended
     }
 
+    /// The table as a file holds it whose rows were rewritten, and keep their ids.
+    #[cfg(feature = "engine")]
+    pub fn with_row_tracking(&self) -> Self {
+        self.with_hidden(self.row_tracking_fields().into_iter().flatten())
+    }
+
     /// The same table once its identity columns, given by position, have given out these numbers.
     #[cfg(feature = "engine")]
     pub fn with_last_identities(&self, last: &[(usize, i64)]) -> Result<Self> {

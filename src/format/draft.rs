@@ -7,7 +7,7 @@ use super::column_rules::{self, CONSTRAINT_PREFIX};
 use super::definition::Definition;
 use super::features::{self, CHANGE_DATA_FEED, CLUSTERING, Settings, Writes};
 use super::mapping::{self, Mapping};
-use super::properties::{self, STATS_COLUMNS};
+use super::properties::{self, BLOOM_COLUMNS, STATS_COLUMNS};
 use super::protocol::{LISTING_READER_VERSION, LISTING_WRITER_VERSION, Wishes};
 use super::schema::{ColumnPath, DataType, Field, Schema, fold_case};
 use super::{buckets, change_data, clustering, row_tracking, widening};
@@ -82,9 +82,9 @@ impl Draft {
         forget_history(&mut schema);
         mapping::carry_over(&self.schema, &mut schema);
         self.schema = schema;
-        self.metadata
-            .configuration
-            .retain(|key, _| key != buckets::COLUMNS && key != buckets::COUNT);
+        self.metadata.configuration.retain(|key, _| {
+            ![buckets::COLUMNS, buckets::COUNT, BLOOM_COLUMNS].contains(&key.as_str())
+        });
     }
 
     /// Forgets all that a table which is created anew in its place would not have.
@@ -192,7 +192,9 @@ impl Draft {
         self.partition_columns = partitions.concat();
         self.clustering.iter_mut().for_each(follow);
         // Without one of their columns the buckets would be others, so `finish` refuses that.
-        for key in [STATS_COLUMNS].into_iter().chain(new_name.map(|_| buckets::COLUMNS)) {
+        for key in
+            [STATS_COLUMNS, BLOOM_COLUMNS].into_iter().chain(new_name.map(|_| buckets::COLUMNS))
+        {
             if let Some(listed) = self.metadata.configuration.get_mut(key)
                 && let Some(mut paths) = parse_column_list(listed)
             {
@@ -248,7 +250,8 @@ impl Draft {
             return Err(Error::invalid("a table is either partitioned or clustered, not both"));
         }
         wishes.features.extend(clustering.as_ref().map(|_| CLUSTERING));
-        let clustering = clustering.map(|paths| clustering::resolve(&paths, &schema));
+        let clustering =
+            clustering.map(|paths| clustering::resolve(&paths, &schema, clustering::MAX_COLUMNS));
         let clustering = clustering
             .transpose()
             .map_err(|error| error.context("cannot cluster (CLUSTER BY sets the columns)"))?;
@@ -279,6 +282,15 @@ fn check_usable(table: &Definition) -> Result<()> {
         change_data::check_names(&table.schema)?;
     }
     buckets::Buckets::of(table)?;
+    for path in &table.properties.bloom_columns {
+        let leaf = table.data_schema.resolve(path).map_err(|error| error.context(BLOOM_COLUMNS))?;
+        if path.len() > 1 || !leaf.data_type.has_exact_bytes() {
+            return Err(Error::invalid(format!(
+                "{BLOOM_COLUMNS} takes top-level integers, strings, binaries and dates, and '{}' is none",
+                path.join(".")
+            )));
+        }
+    }
     for path in table.properties.stats_columns.iter().flatten() {
         table.data_schema.resolve(path).map_err(|error| error.context(STATS_COLUMNS))?;
     }

@@ -34,8 +34,9 @@ pub(crate) fn type_mismatch(column: &str, from: &DataType, to: &DataType) -> Err
 
 pub(crate) fn unknown_column(column: &str, table: &Schema) -> Error {
     Error::invalid(format!(
-        "the data has a column '{column}' that the table lacks (it has {}); drop the column, or \
+        "the data has a column '{column}'{} that the table lacks (it has {}); drop the column, or \
          add it with mergeSchema (--merge-schema)",
+        super::schema::did_you_mean(column, table.fields.iter().map(|field| field.name.as_str())),
         table.names()
     ))
 }

@@ -1,6 +1,8 @@
 //! The Delta protocol as plain data. Nothing here does I/O.
 
 pub(crate) mod action;
+#[cfg(feature = "engine")]
+mod adoption;
 pub(crate) mod arrow_types;
 pub(crate) mod buckets;
 pub(crate) mod calendar;

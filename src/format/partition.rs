@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, StringArray};
+use arrow::row::{RowConverter, SortField};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::action::{DataFile, TextMap};
@@ -115,6 +116,20 @@ pub(crate) fn values_of(files: &[Arc<DataFile>], fields: &[Field]) -> Result<Rec
     batch(fields, fields.iter().map(column).collect::<Result<_>>()?, files.len())
 }
 
+/// For each row of `values`, bytes that are equal for equal values, however writers spelled them.
+pub(crate) fn keys(values: &RecordBatch) -> Result<Vec<Box<[u8]>>> {
+    if values.num_columns() == 0 {
+        return Ok(vec![Box::default(); values.num_rows()]);
+    }
+    let fields = values.columns().iter().map(|column| SortField::new(column.data_type().clone()));
+    let rows = RowConverter::new(fields.collect())?.convert_columns(values.columns())?;
+    Ok(rows.iter().map(|key| key.as_ref().into()).collect())
+}
+
+pub(crate) fn keys_of(files: &[Arc<DataFile>], fields: &[Field]) -> Result<Vec<Box<[u8]>>> {
+    keys(&values_of(files, fields)?)
+}
+
 /// The Hive-style directory of a partition, ending in a slash unless it is the table's root.
 pub(crate) fn directory(values: &TextMap, fields: &[Field]) -> String {
     let escape = |text| utf8_percent_encode(text, ESCAPED_IN_DIRECTORY);
@@ -144,4 +159,10 @@ pub(crate) fn parse_directory(name: &str) -> Option<(String, Option<String>)> {
     let decode = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
     let (column, value) = name.split_once('=').filter(|(column, _)| !column.is_empty())?;
     Some((decode(column), (!value.is_empty() && value != NULL_DIRECTORY).then(|| decode(value))))
+}
+
+/// Whether Spark passes over a file or folder of this name.
+#[cfg(feature = "files")]
+pub(crate) fn is_hidden(name: &str) -> bool {
+    name.starts_with('.') || (name.starts_with('_') && !name.contains('='))
 }

@@ -15,6 +15,8 @@ pub(crate) const IN_COMMIT_TIMESTAMPS_VERSION: &str = "delta.inCommitTimestampEn
 pub(crate) const IN_COMMIT_TIMESTAMPS_TIME: &str = "delta.inCommitTimestampEnablementTimestamp";
 pub(crate) const PROTECTED_BEFORE: &str = "delta.requireCheckpointProtectionBeforeVersion";
 pub(super) const STATS_COLUMNS: &str = "delta.dataSkippingStatsColumns";
+pub(super) const BLOOM_COLUMNS: &str = "lakebed.bloomFilterColumns";
+pub(crate) const FILE_RETENTION: &str = "delta.deletedFileRetentionDuration";
 
 /// The properties that lakebed acts on, with their defaults filled in.
 #[derive(Clone, Debug)]
@@ -37,6 +39,8 @@ pub(crate) struct Properties {
     pub plain_encodings: bool,
     pub bucket_columns: Vec<ColumnPath>,
     pub bucket_count: Option<u32>,
+    pub bloom_columns: Vec<ColumnPath>,
+    pub compacts_itself: bool,
 }
 
 impl Default for Properties {
@@ -57,6 +61,8 @@ impl Default for Properties {
             plain_encodings: false,
             bucket_columns: Vec::new(),
             bucket_count: None,
+            bloom_columns: Vec::new(),
+            compacts_itself: false,
         }
     }
 }
@@ -80,6 +86,16 @@ const fn switch(key: &'static str) -> Known {
 
 static KNOWN: &[Known] = &[
     switch("delta.appendOnly"),
+    Known {
+        key: "delta.autoOptimize.autoCompact",
+        expects: BOOLEAN,
+        // Databricks has two more words for true.
+        apply: |p, v| {
+            parse_bool(v)
+                .or(["auto", "legacy"].contains(&v).then_some(true))
+                .map(|on| p.compacts_itself = on)
+        },
+    },
     // Every write packs each partition's rows into as few files as their target size allows.
     switch("delta.autoOptimize.optimizeWrite"),
     Known {
@@ -121,7 +137,7 @@ static KNOWN: &[Known] = &[
         apply: |p, v| parse_column_list(v).map(|columns| p.stats_columns = Some(columns)),
     },
     Known {
-        key: "delta.deletedFileRetentionDuration",
+        key: FILE_RETENTION,
         expects: INTERVAL,
         apply: |p, v| parse_interval_ms(v).map(|ms| p.deleted_file_retention_ms = ms),
     },
@@ -168,6 +184,14 @@ static KNOWN: &[Known] = &[
         apply: |p, v| parse_size(v).ok().map(|bytes| p.target_file_bytes = bytes),
     },
     Known {
+        key: BLOOM_COLUMNS,
+        expects: "column names separated by commas",
+        apply: |p, v| match v {
+            "" => Some(()),
+            _ => parse_column_list(v).map(|columns| p.bloom_columns = columns),
+        },
+    },
+    Known {
         key: buckets::COLUMNS,
         expects: "column names separated by commas",
         apply: |p, v| parse_column_list(v).map(|columns| p.bucket_columns = columns),
@@ -192,7 +216,7 @@ static KNOWN: &[Known] = &[
 ];
 
 /// Properties in which writers keep a feature's state.
-static INTERNAL: &[&str] = &[
+pub(super) static INTERNAL: &[&str] = &[
     mapping::MAX_ID,
     IN_COMMIT_TIMESTAMPS_VERSION,
     IN_COMMIT_TIMESTAMPS_TIME,

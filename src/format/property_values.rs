@@ -31,7 +31,7 @@ pub fn parse_size(text: &str) -> Result<u64> {
         .ok_or_else(|| Error::invalid(format!("'{text}' is not a size such as 512MB")))
 }
 
-pub(super) fn parse_interval_ms(text: &str) -> Option<i64> {
+pub(crate) fn parse_interval_ms(text: &str) -> Option<i64> {
     let lower = text.to_ascii_lowercase();
     let mut words = lower.strip_prefix("interval").unwrap_or(&lower).split_whitespace();
     let mut total = None;
@@ -86,4 +86,13 @@ pub(crate) fn column_list(paths: &[ColumnPath]) -> String {
 /// Spark reads these as 32-bit integers.
 pub(super) fn parse_count(text: &str) -> Option<usize> {
     text.parse::<i32>().ok()?.try_into().ok()
+}
+
+/// A size as people write it, such as `1.5 MB`, in the units of [`parse_size`].
+pub fn show_size(bytes: u64) -> String {
+    const UNITS: [&str; 6] = ["B", "KB", "MB", "GB", "TB", "PB"];
+    let unit = (bytes.max(1).ilog2() as usize / 10).min(UNITS.len() - 1);
+    let number = bytes as f64 / (1u64 << (10 * unit)) as f64;
+    let digits = format!("{number:.*}", usize::from(number < 100.0));
+    format!("{} {}", digits.trim_end_matches(".0"), UNITS[unit])
 }

@@ -134,6 +134,16 @@ pub(crate) fn fold_case(name: &str) -> String {
     name.to_lowercase()
 }
 
+/// ` (did you mean 'x'?)` if one of `names` is a slip of the hand away from `name`, or else nothing.
+pub(crate) fn did_you_mean<'a>(name: &str, names: impl Iterator<Item = &'a str>) -> String {
+    let (folded, most) = (fold_case(name), name.len().div_ceil(3).min(3));
+    let names = names.filter(|other| other.len().abs_diff(name.len()) <= most);
+    let nearest =
+        names.map(|other| (strsim::osa_distance(&folded, &fold_case(other)), other)).min();
+    let close = nearest.filter(|(edits, _)| *edits <= most && *edits < name.len());
+    close.map(|(_, other)| format!(" (did you mean '{other}'?)")).unwrap_or_default()
+}
+
 pub(crate) fn same_name(a: &str, b: &str) -> bool {
     a.eq_ignore_ascii_case(b) || (!(a.is_ascii() && b.is_ascii()) && fold_case(a) == fold_case(b))
 }
@@ -171,6 +181,11 @@ impl DataType {
 
     pub(crate) fn is_number(&self) -> bool {
         self.is_integer() || self.is_float() || matches!(self, Self::Decimal { .. })
+    }
+
+    /// Whether every writer stores equal values as the same bytes, as a Bloom filter needs.
+    pub(crate) fn has_exact_bytes(&self) -> bool {
+        self.is_integer() || matches!(self, Self::String | Self::Binary | Self::Date)
     }
 
     pub(crate) fn is_temporal(&self) -> bool {
@@ -282,7 +297,11 @@ impl Schema {
 
     pub(crate) fn require(&self, name: &str) -> Result<&Field> {
         self.field(name).ok_or_else(|| {
-            Error::invalid(format!("there is no column '{name}'; the columns are {}", self.names()))
+            let guess = did_you_mean(name, self.fields.iter().map(|field| field.name.as_str()));
+            Error::invalid(format!(
+                "there is no column '{name}'{guess}; the columns are {}",
+                self.names()
+            ))
         })
     }
 

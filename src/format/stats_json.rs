@@ -116,6 +116,11 @@ pub(crate) fn num_records(file: &DataFile) -> Option<u64> {
     stats.num_records.iter().next()??.try_into().ok()
 }
 
+/// The same without the deleted ones.
+pub(crate) fn live_records(file: &DataFile) -> Option<u64> {
+    num_records(file)?.checked_sub(file.deletion_vector.as_ref().map_or(0, |v| v.cardinality))
+}
+
 /// A file's statistics once it has a deletion vector, which needs the count of its stored rows.
 pub(crate) fn with_wide_bounds(json: Option<&str>, stored_rows: u64) -> String {
     let mut sections: BTreeMap<String, &RawValue> =

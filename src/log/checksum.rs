@@ -15,8 +15,8 @@ use crate::storage::Storage;
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Size {
-    num_files: u64,
-    table_size_bytes: u64,
+    pub num_files: u64,
+    pub table_size_bytes: u64,
 }
 
 impl Size {
@@ -54,6 +54,10 @@ pub(super) async fn fetch(storage: &Storage, version: Version) -> Option<Bytes> 
 
 /// What the checksum of this very commit says. One that is missing or unreadable says nothing.
 pub(super) fn size_in(snapshot: &Snapshot, checksum: Option<Bytes>) -> Option<Size> {
+    size_of_commit(snapshot.tail().last().map(|commit| &**commit), checksum)
+}
+
+pub(super) fn size_of_commit(commit: Option<&CommitFile>, checksum: Option<Bytes>) -> Option<Size> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Stored {
@@ -63,9 +67,8 @@ pub(super) fn size_in(snapshot: &Snapshot, checksum: Option<Bytes>) -> Option<Si
     }
 
     let Stored { txn_id, num_files, table_size_bytes } = serde_json::from_slice(&checksum?).ok()?;
-    let is_its_own =
-        |commit: &std::sync::Arc<CommitFile>| commit.actions.info.get(COMMIT_ID) == txn_id.as_ref();
-    snapshot.tail().last().is_none_or(is_its_own).then_some(Size { num_files, table_size_bytes })
+    let is_its_own = |commit: &CommitFile| commit.actions.info.get(COMMIT_ID) == txn_id.as_ref();
+    commit.is_none_or(is_its_own).then_some(Size { num_files, table_size_bytes })
 }
 
 /// A commit that has lost whole lines is still valid JSON, so only this shows the damage.

@@ -114,6 +114,13 @@ async fn from_listing(
         tail = tail_after(segment.checkpoint_version()).await;
     }
     let tail = segment.explained(storage, tail)?;
+    tracing::debug!(
+        table = storage.name,
+        version,
+        checkpoint = segment.checkpoint_version(),
+        commits = tail.len(),
+        "read the log"
+    );
     let snapshot = Snapshot::from_log(storage.clone(), segment.checkpoint, tail)?;
     checksum
         .into_iter()

@@ -1,5 +1,7 @@
 //! The transaction log: listing, replay, checkpoints and snapshots.
 
+#[cfg(feature = "engine")]
+pub(crate) mod audit;
 pub(crate) mod catch_up;
 #[cfg(feature = "engine")]
 pub(crate) mod changes;
@@ -12,6 +14,8 @@ pub(crate) mod file_set;
 pub(crate) mod history;
 pub(crate) mod listing;
 mod load;
+#[cfg(feature = "engine")]
+pub(crate) mod references;
 pub(crate) mod replay;
 pub(crate) mod snapshot;
 mod upkeep;
@@ -106,6 +110,11 @@ impl Log {
 
     pub fn newest_version(&self) -> Option<Version> {
         self.newest.lock().as_ref().map(Snapshot::version)
+    }
+
+    #[cfg(feature = "engine")]
+    pub fn newest_definition(&self) -> Option<Arc<Definition>> {
+        self.newest.lock().as_ref().map(|snapshot| snapshot.definition().clone())
     }
 
     /// Of two snapshots of one version, the one with fewer commits to replay is kept.

@@ -13,7 +13,7 @@ use super::commit_file::CommitFile;
 use super::load::{self, Wanted};
 use super::replay::{FileIndex, Totals};
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::action::{Actions, Protocol};
+use crate::format::action::{Actions, DataFile, Protocol};
 use crate::format::definition::Definition;
 use crate::format::schema::Schema;
 use crate::format::{Version, clustering};
@@ -164,6 +164,20 @@ impl Snapshot {
     /// Counts files, bytes and rows from the log alone.
     pub async fn totals(&self) -> Result<Totals> {
         self.with_files(|index| async move { index.totals(self.definition()).await }).await
+    }
+
+    pub(crate) async fn live_files(&self) -> Result<Vec<Arc<DataFile>>> {
+        self.with_files(|index| async move { index.files().await }).await
+    }
+
+    /// The commits after the checkpoint, and their adds and removes.
+    #[cfg(feature = "engine")]
+    pub(crate) fn tail_size(&self) -> (u64, u64) {
+        let actions = self
+            .tail()
+            .iter()
+            .map(|commit| commit.actions.adds.len() + commit.actions.removes.len());
+        (self.tail().len() as u64, actions.sum::<usize>() as u64)
     }
 
     pub(crate) fn storage(&self) -> &Arc<Storage> {

@@ -100,6 +100,7 @@ impl Log {
     async fn write_checkpoint(&self, state: State, replace: bool) -> Result<()> {
         let (version, definition) = (state.outline.version(), state.outline.definition().clone());
         checkpoint::write::write(state, replace).await?;
+        tracing::debug!(version, "wrote a checkpoint");
         let uri = checkpoint_uri(version);
         let written = Checkpoint::open(&self.storage, version, std::slice::from_ref(&uri)).await;
         if written.is_err() && optional(self.storage.info(&uri).await)?.is_none() {

@@ -30,6 +30,8 @@ mod input;
 #[cfg(feature = "engine")]
 pub(crate) mod merge;
 #[cfg(feature = "engine")]
+pub(crate) mod optimize;
+#[cfg(feature = "engine")]
 pub(crate) mod read;
 #[cfg(feature = "engine")]
 mod replace_where;
@@ -47,6 +49,6 @@ pub(crate) fn names(columns: impl IntoIterator<Item = impl Into<String>>) -> Vec
 }
 
 /// A list of names as `operationParameters` holds it.
-fn json_list(names: &[String]) -> String {
+pub(crate) fn json_list(names: &[String]) -> String {
     serde_json::Value::from(names).to_string()
 }

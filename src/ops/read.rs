@@ -112,16 +112,7 @@ impl Read {
     pub async fn plan(self) -> Result<ScanPlan> {
         let plan = async {
             let snapshot = self.log.snapshot(self.as_of).await?;
-            let (state, plan, _) = self.filtered(&snapshot)?;
-            // If the optimizer proves that no row matches, it leaves no scan.
-            let mut predicate = Predicate::Constant(false);
-            state.optimize(&plan.build()?)?.apply(|node| {
-                if let LogicalPlan::TableScan(scan) = node {
-                    predicate = Provider::new(snapshot.clone()).predicate(&state, &scan.filters)?;
-                }
-                Ok(TreeNodeRecursion::Continue)
-            })?;
-            let scan = snapshot.scan().filter(predicate);
+            let scan = snapshot.scan().filter(predicate_of(&snapshot, &self.filters)?);
             self.columns.iter().fold(scan, |scan, columns| scan.select(columns)).plan().await
         };
         self.log.named(plan.await)
@@ -129,16 +120,43 @@ impl Read {
 
     /// Also gives the columns that can be selected.
     fn filtered(&self, snapshot: &Snapshot) -> Result<(SessionState, LogicalPlanBuilder, Schema)> {
-        let state = session::state(self.log.storage.options.memory_limit)?;
         let provider = Provider::new(snapshot.clone()).pruning(self.pruning);
         let mut texts = self.filters.iter().chain(self.columns.iter().flatten());
         let with_metadata = texts.any(|text| text.to_ascii_lowercase().contains(METADATA));
-        let Relation { table, columns } = row_ids::relation(provider, with_metadata)?;
-        let mut plan = LogicalPlanBuilder::scan("table", provider_as_source(table), None)?;
-        for condition in &self.filters {
-            let unqualified = plan.schema().as_ref().clone().strip_qualifiers();
-            plan = plan.filter(parse_condition(condition, &columns, &unqualified, &state)?)?;
-        }
-        Ok((state, plan, columns))
+        filtered(snapshot, row_ids::relation(provider, with_metadata)?, &self.filters)
     }
+}
+
+fn filtered(
+    snapshot: &Snapshot,
+    Relation { table, columns }: Relation,
+    conditions: &[String],
+) -> Result<(SessionState, LogicalPlanBuilder, Schema)> {
+    let state = session::state(snapshot.storage().options.memory_limit)?;
+    let mut plan = LogicalPlanBuilder::scan("table", provider_as_source(table), None)?;
+    for condition in conditions {
+        let unqualified = plan.schema().as_ref().clone().strip_qualifiers();
+        plan = plan.filter(parse_condition(condition, &columns, &unqualified, &state)?)?;
+    }
+    Ok((state, plan, columns))
+}
+
+/// What the scan planner makes of SQL conditions.
+pub(super) fn predicate_of(snapshot: &Snapshot, conditions: &[String]) -> Result<Predicate> {
+    if conditions.is_empty() {
+        return Ok(Predicate::And(Vec::new()));
+    }
+    let provider = Provider::new(snapshot.clone());
+    let with_metadata = conditions.iter().any(|text| text.to_ascii_lowercase().contains(METADATA));
+    let (state, plan, _) =
+        filtered(snapshot, row_ids::relation(provider.clone(), with_metadata)?, conditions)?;
+    // If the optimizer proves that no row matches, it leaves no scan.
+    let mut predicate = Predicate::Constant(false);
+    state.optimize(&plan.build()?)?.apply(|node| {
+        if let LogicalPlan::TableScan(scan) = node {
+            predicate = provider.predicate(&state, &scan.filters)?;
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(predicate)
 }

@@ -7,6 +7,7 @@ use arrow::array::{ArrayRef, BooleanArray, Int64Array, RecordBatch};
 use super::change::statement::ChangeReport;
 use super::edit::UPDATE;
 use super::merge::MERGE;
+use super::optimize::OptimizeReport;
 use super::write::WriteReport;
 use crate::commit::run::Outcome;
 
@@ -82,7 +83,22 @@ impl ChangeReport {
     }
 }
 
-fn report_row(version: u64, committed: bool, counts: Vec<(&str, u64)>) -> RecordBatch {
+impl OptimizeReport {
+    /// The report as one row.
+    pub fn to_batch(&self) -> RecordBatch {
+        let counts = vec![
+            ("numFilesAdded", self.files_added),
+            ("numFilesRemoved", self.files_removed),
+            ("numBytesAdded", self.bytes_added),
+            ("numBytesRemoved", self.bytes_removed),
+            ("numRowsPurged", self.rows_purged),
+            ("numFilesSkipped", self.files_skipped),
+        ];
+        report_row(self.version, self.committed, counts)
+    }
+}
+
+pub(crate) fn report_row(version: u64, committed: bool, counts: Vec<(&str, u64)>) -> RecordBatch {
     counts_row(Some(version), committed, counts)
 }
 

@@ -327,6 +327,13 @@ impl IntoFuture for Write {
 
     fn into_future(self) -> Self::IntoFuture {
         let log = self.log.clone();
-        Box::pin(async move { log.named(self.run().await) })
+        Box::pin(async move {
+            let report = log.named(self.run().await)?;
+            #[cfg(feature = "engine")]
+            if report.committed {
+                super::optimize::compact_after(&log, report.version).await;
+            }
+            Ok(report)
+        })
     }
 }

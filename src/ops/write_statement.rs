@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use arrow::array::{BooleanArray, RecordBatch};
-use arrow::row::{RowConverter, SortField};
 use futures::future::BoxFuture;
 
 use super::input::Input;
@@ -282,23 +281,15 @@ impl Statement for WriteStatement<'_> {
 
 /// The partitions that some files are in, compared by value since writers spell values differently.
 #[derive(Debug)]
-struct PartitionSet {
-    converter: RowConverter,
+pub(super) struct PartitionSet {
     keys: HashSet<Box<[u8]>>,
 }
 
 impl PartitionSet {
-    fn of(files: &[Arc<DataFile>], definition: &Definition) -> Result<Self> {
-        let values = partition::values_of(files, &definition.partition_fields)?;
-        let converter = RowConverter::new(
-            values.columns().iter().map(|c| SortField::new(c.data_type().clone())).collect(),
-        )?;
-        let keys = converter
-            .convert_columns(values.columns())?
-            .iter()
-            .map(|key| key.as_ref().into())
-            .collect();
-        Ok(Self { converter, keys })
+    pub fn of(files: &[Arc<DataFile>], definition: &Definition) -> Result<Self> {
+        Ok(Self {
+            keys: partition::keys_of(files, &definition.partition_fields)?.into_iter().collect(),
+        })
     }
 }
 
@@ -310,7 +301,6 @@ impl fmt::Display for PartitionSet {
 
 impl PartitionFilter for PartitionSet {
     fn evaluate(&self, partitions: &RecordBatch) -> Result<BooleanArray> {
-        let keys = self.converter.convert_columns(partitions.columns())?;
-        Ok(keys.iter().map(|key| Some(self.keys.contains(key.as_ref()))).collect())
+        Ok(partition::keys(partitions)?.iter().map(|key| Some(self.keys.contains(key))).collect())
     }
 }

@@ -99,8 +99,7 @@ impl ScanPlan {
 impl Split {
     /// The number of rows that are not deleted, if the log has it.
     pub fn num_records(&self) -> Option<u64> {
-        stats_json::num_records(&self.file)?
-            .checked_sub(self.file.deletion_vector.as_ref().map_or(0, |v| v.cardinality))
+        stats_json::live_records(&self.file)
     }
 }
 
@@ -146,6 +145,7 @@ impl Scan {
         let pruner = Arc::new(Pruner::new(predicate, definition.clone()).map_err(named)?);
         let (table_files, splits, steps) =
             snapshot.with_files(|index| prune_all(index, pruner.clone())).await?;
+        tracing::debug!(files = splits.len(), of = table_files, "planned a scan");
         Ok(ScanPlan {
             table_url: snapshot.storage().url().to_owned(),
             version: snapshot.version(),

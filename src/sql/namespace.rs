@@ -13,6 +13,7 @@ use crate::engine::fragment::Sql;
 use crate::engine::table_name::{FORMATS, TableName};
 use crate::error::{Error, Result};
 use crate::files::read::FileReader;
+use crate::files::read::dataset::Dataset;
 use crate::format::schema::Schema;
 use crate::storage::options::Options;
 
@@ -26,6 +27,7 @@ pub(super) struct State {
     pub database: String,
     pub temporary: Entries,
     pub overwrites_dynamically: bool,
+    pub allows_short_retention: bool,
 }
 
 /// An entry, and where it is kept.
@@ -69,6 +71,7 @@ impl Names {
             database: DEFAULT_DATABASE.into(),
             temporary: BTreeMap::new(),
             overwrites_dynamically: false,
+            allows_short_retention: false,
         };
         Self {
             warehouse: Warehouse::new(warehouse, options.clone()),
@@ -123,7 +126,8 @@ impl Names {
 
     pub async fn require(&self, table: &TableName, origin: &Origin) -> Result<Named> {
         self.lookup(table, origin).await?.ok_or_else(|| {
-            let why = if origin.is_stored { "; a view that is kept cannot use a temporary one" } else { "" };
+            let is_temporary = self.state.lock().temporary.contains_key(table.last());
+            let why = if origin.is_stored && is_temporary { "; a view that is kept cannot use a temporary one" } else { "" };
             Error::not_found(format!("there is no table or view {table} in the warehouse at {}{why}; SHOW TABLES lists them, and a path is named as in delta.`data/orders`", self.warehouse.location))
         })
     }
@@ -139,29 +143,35 @@ impl Names {
     }
 
     /// `more_options` come after the entry's own.
+    pub async fn files(&self, entry: &Entry, more_options: &[(String, String)]) -> Result<Dataset> {
+        let Entry::Files { format, location, options, schema, .. } = entry else {
+            unreachable!("it is files")
+        };
+        let mut reader =
+            FileReader::new([location]).format(format.parse()?).storage(self.options.clone());
+        reader = schema
+            .as_deref()
+            .map(Schema::from_json)
+            .transpose()?
+            .into_iter()
+            .fold(reader, FileReader::schema);
+        for (key, value) in options.iter().chain(more_options) {
+            reader = if key.eq_ignore_ascii_case("schema") {
+                reader.schema(Schema::from_ddl(value)?)
+            } else {
+                reader.option(key, value)
+            };
+        }
+        reader.open().await
+    }
+
     pub async fn open(&self, named: &Named, more_options: &[(String, String)]) -> Result<Found> {
         if let Some(location) = self.location(&named.entry)? {
             return Ok(Found::Table(location));
         }
         match &named.entry {
-            Entry::Files { format, location, options, schema, .. } => {
-                let mut reader = FileReader::new([location])
-                    .format(format.parse()?)
-                    .storage(self.options.clone());
-                reader = schema
-                    .as_deref()
-                    .map(Schema::from_json)
-                    .transpose()?
-                    .into_iter()
-                    .fold(reader, FileReader::schema);
-                for (key, value) in options.iter().chain(more_options) {
-                    reader = if key.eq_ignore_ascii_case("schema") {
-                        reader.schema(Schema::from_ddl(value)?)
-                    } else {
-                        reader.option(key, value)
-                    };
-                }
-                Ok(Found::Files(file_table::relation(reader.open().await?)))
+            files @ Entry::Files { .. } => {
+                Ok(Found::Files(file_table::relation(self.files(files, more_options).await?)))
             }
             Entry::View { query, columns, database, directory, .. } => {
                 let origin = Origin {

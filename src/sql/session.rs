@@ -101,6 +101,7 @@ impl Session {
             Command::Change(change, prefix) => {
                 Box::pin(self.change(change, prefix)).await?.to_batch()
             }
+            Command::Admin(table, admin) => Box::pin(self.administer(&table, admin)).await?,
             Command::Edit(edit) => {
                 Box::pin(self.edit(edit)).await.map(|()| super::run::no_result())?
             }

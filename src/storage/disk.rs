@@ -23,9 +23,12 @@ pub(super) fn in_directory<T>(
     directory: &Path,
     create: impl Fn() -> io::Result<T>,
 ) -> io::Result<T> {
-    create().or_else(|error| match error.kind() {
-        io::ErrorKind::NotFound => fs::create_dir_all(directory).and_then(|()| create()),
-        _ => Err(error),
+    // A vacuum may remove the directory again while it is empty.
+    (0..3).fold(create(), |created, _| match created {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            fs::create_dir_all(directory).and_then(|()| create())
+        }
+        other => other,
     })
 }
 

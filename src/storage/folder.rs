@@ -52,6 +52,78 @@ impl Storage {
         }
     }
 
+    /// Deletes files that [`Self::walk`] gave, and the directories that this empties.
+    #[cfg(feature = "engine")]
+    pub async fn delete_walked(&self, paths: Vec<String>) -> Result<()> {
+        use futures::{StreamExt, stream};
+        use object_store::path::Path as StorePath;
+
+        let Some(root) = self.on_disk(&self.root.path)? else {
+            let root = self.root.path.clone();
+            let paths = stream::iter(paths)
+                .map(move |path| Ok(StorePath::parse(format!("{root}/{path}"))?));
+            let deleted = self.store.delete_stream(paths.boxed());
+            return deleted
+                .map(|one| optional(one.map_err(Error::from)).map(drop))
+                .try_collect()
+                .await;
+        };
+        let delete = |paths: Vec<String>| {
+            let root = root.clone();
+            task::blocking(move || {
+                for path in paths.iter().map(|path| root.join(path)) {
+                    optional(fs::remove_file(&path).map_err(Error::from))
+                        .map_err(|error| error.context(path.display()))?;
+                }
+                let folders: std::collections::BTreeSet<_> =
+                    paths.iter().flat_map(|path| Path::new(path).ancestors().skip(1)).collect();
+                for folder in folders.into_iter().rev().filter(|folder| folder.parent().is_some()) {
+                    let _ = fs::remove_dir(root.join(folder));
+                }
+                Ok(())
+            })
+        };
+        // Much of a deletion is waiting for the disk, so there are more threads than cores.
+        let share = paths.len().div_ceil(4 * task::cores()).max(32);
+        let shares: Vec<_> = paths.chunks(share).map(|paths| delete(paths.to_vec())).collect();
+        futures::future::try_join_all(shares).await.map(drop)
+    }
+
+    /// Stores a copy of the file `from` of another location under the new name `to`.
+    #[cfg(feature = "engine")]
+    pub async fn copy_from(
+        &self,
+        source: &Storage,
+        (from, size): (&str, u64),
+        to: &str,
+    ) -> Result<()> {
+        const PIECE_BYTES: u64 = 8 << 20;
+        if let Some((from, to)) =
+            source.on_disk(&source.locate(from)?)?.zip(self.on_disk(&self.locate(to)?)?)
+        {
+            return task::blocking(move || {
+                let mut original = fs::File::open(from)?;
+                let create = || fs::File::create_new(&to);
+                let mut copy = super::disk::in_directory(to.parent().unwrap_or(&to), create)
+                    .map_err(|error| failed(&to, error))?;
+                match std::io::copy(&mut original, &mut copy).map_err(|error| failed(&to, error))? {
+                    copied if copied == size => Ok(()),
+                    copied => Err(Error::corrupt(format!(
+                        "it has {copied} bytes, but the log says {size}"
+                    ))),
+                }
+            })
+            .await;
+        }
+        let mut upload = self.upload(to)?;
+        for start in (0..size).step_by(PIECE_BYTES as usize) {
+            upload
+                .write(source.read_range(from, start..size.min(start + PIECE_BYTES)).await?.into())
+                .await?;
+        }
+        upload.finish(Vec::new()).await
+    }
+
     /// Deletes everything below the location.
     pub async fn delete_all(&self) -> Result<()> {
         let Some(root) = self.on_disk(&self.root.path)? else {
@@ -77,6 +149,12 @@ fn walk_disk(directory: &Path, prefix: &str, files: &mut Vec<(String, FileInfo)>
         let path = format!("{prefix}{}", entry.file_name().to_string_lossy());
         match optional(entry.metadata().map_err(Error::from))? {
             Some(found) if found.is_dir() => walk_disk(&entry.path(), &format!("{path}/"), files)?,
+            Some(found) if found.is_symlink() => {
+                let target = entry.path().canonicalize().unwrap_or_default();
+                let link =
+                    Some(target.file_name().unwrap_or_default().to_string_lossy().into_owned());
+                files.push((path, FileInfo { link, ..FileInfo::local(&found)? }))
+            }
             Some(found) => files.push((path, FileInfo::local(&found)?)),
             None => {}
         }

@@ -70,6 +70,17 @@ impl Root {
         Ok(Self { path: store_path(url.path())?, url })
     }
 
+    #[cfg(feature = "engine")]
+    pub fn absolute(&self, uri: &str) -> String {
+        match as_url(uri) {
+            Some(_) => uri.to_owned(),
+            None if uri.starts_with('/') => {
+                format!("{}{uri}", &self.url[..url::Position::BeforePath])
+            }
+            None => format!("{}{}", self.url, uri.trim_start_matches("./")),
+        }
+    }
+
     /// The store path of a URI in the log. It may lie outside the table, but not in another store.
     pub fn locate(&self, uri: &str) -> Result<Path> {
         let path = match as_url(uri) {

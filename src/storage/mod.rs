@@ -51,6 +51,9 @@ pub(crate) struct FileInfo {
     pub size: u64,
     pub modified_ms: i64,
     pub stamp: Stamp,
+    /// For a symbolic link that was not followed, the name of what it leads to.
+    #[cfg_attr(not(feature = "engine"), expect(dead_code, reason = "only vacuum minds links"))]
+    pub link: Option<String>,
 }
 
 impl From<ObjectMeta> for FileInfo {
@@ -59,6 +62,7 @@ impl From<ObjectMeta> for FileInfo {
             size: meta.size,
             modified_ms: meta.last_modified.timestamp_millis(),
             stamp: meta.e_tag,
+            link: None,
         }
     }
 }
@@ -76,6 +80,7 @@ impl FileInfo {
             size: metadata.len(),
             modified_ms: modified.timestamp_millis(),
             stamp: Some(stamp),
+            link: None,
         })
     }
 }
@@ -140,7 +145,13 @@ impl Storage {
     /// The same for every way of naming one table, symbolic links included.
     pub fn identity(&self) -> String {
         let on_disk = self.on_disk(&self.root.path).ok().flatten();
-        let real = on_disk.map(|path| path.canonicalize().unwrap_or(path));
+        // Its last folders may not be there yet.
+        let real = on_disk.as_ref().and_then(|path| {
+            let (real, rest) = path.ancestors().find_map(|part| {
+                Some((part.canonicalize().ok()?, path.strip_prefix(part).ok()?))
+            })?;
+            Some(real.iter().chain(rest).collect::<PathBuf>())
+        });
         real.map_or_else(|| self.url().to_owned(), |path| path.display().to_string())
     }
 
@@ -155,6 +166,21 @@ impl Storage {
     /// The store path of a URI that is absolute or relative to the table.
     pub fn locate(&self, uri: &str) -> Result<Path> {
         self.root.locate(uri)
+    }
+
+    /// The path from the table's root, unescaped, of a URI that lies below that.
+    pub fn relative(&self, uri: &str) -> Option<String> {
+        let path = self.locate(uri).ok()?;
+        let rest = path.as_ref().strip_prefix(self.root.path.as_ref())?;
+        rest.strip_prefix('/')
+            .or(self.root.path.as_ref().is_empty().then_some(rest))
+            .map(str::to_owned)
+    }
+
+    /// A URI that names the same file from any table in this store.
+    #[cfg(feature = "engine")]
+    pub fn absolute(&self, uri: &str) -> String {
+        self.root.absolute(uri)
     }
 
     pub fn is_local(&self) -> bool {

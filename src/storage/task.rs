@@ -104,6 +104,32 @@ pub(crate) fn iterate_after<T: Send + 'static, I: Iterator<Item = Result<T>> + S
         Work::Computing => spawn(produce),
         Work::MayBlock => blocking(move || futures::executor::block_on(produce)),
     };
+    received(receiver, producer)
+}
+
+/// Runs a stream in the background, starting now, at most `ahead` items ahead.
+#[cfg(feature = "engine")]
+pub(crate) fn stream_ahead<T: Send + 'static>(
+    ahead: usize,
+    open: impl Future<Output = Result<BoxStream<'static, Result<T>>>> + Send + 'static,
+) -> BoxStream<'static, Result<T>> {
+    let (sender, receiver) = mpsc::channel(ahead);
+    let produce = async move {
+        let mut items = open.await?;
+        while let Ok(place) = sender.reserve().await
+            && let Some(item) = futures::StreamExt::next(&mut items).await
+        {
+            place.send(item?);
+        }
+        Ok(())
+    };
+    received(receiver, spawn(produce))
+}
+
+fn received<T: Send + 'static>(
+    receiver: mpsc::Receiver<T>,
+    producer: Task<()>,
+) -> BoxStream<'static, Result<T>> {
     // The producer's result ends the stream, so its failure cannot pass for the end of the input.
     let next = |(mut receiver, producer): (mpsc::Receiver<T>, Task<()>)| async move {
         match receiver.recv().await {

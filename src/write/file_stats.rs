@@ -2,16 +2,17 @@
 
 use std::collections::HashMap;
 
+use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::statistics::Statistics;
-use parquet::schema::types::SchemaDescriptor;
+use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor};
 
 use crate::format::schema::{DataType, Leaf};
 use crate::format::stats_json::{self, ColumnSummary};
 use crate::format::value::Value;
 
 /// The columns that get statistics, each with its position among the file's leaf columns.
-pub(super) struct StatsColumns(Vec<(Leaf, usize)>);
+pub(crate) struct StatsColumns(Vec<(Leaf, usize)>);
 
 impl StatsColumns {
     pub fn new(leaves: &[Leaf], schema: &SchemaDescriptor) -> Self {
@@ -43,7 +44,7 @@ fn summarize(footer: &ParquetMetaData, position: usize, data_type: &DataType) ->
         null_count = null_count.zip(statistics.null_count_opt()).map(|(sum, nulls)| sum + nulls);
         if statistics.null_count_opt() != Some(group.num_rows() as u64) {
             nan_count = nan_count.zip(statistics.nan_count_opt()).map(|(sum, nans)| sum + nans);
-            ranges.push(range(statistics, data_type));
+            ranges.push(range(statistics, data_type, group.column(position).column_descr()));
         }
     }
     let widen = |(min, max), (low, high)| {
@@ -57,13 +58,26 @@ fn summarize(footer: &ParquetMetaData, position: usize, data_type: &DataType) ->
     ColumnSummary { min, max, null_count, nan_count }
 }
 
-fn range(statistics: &Statistics, data_type: &DataType) -> Option<(Value, Value)> {
+fn range(
+    statistics: &Statistics,
+    data_type: &DataType,
+    column: &ColumnDescriptor,
+) -> Option<(Value, Value)> {
+    // Both are only in other writers' files. Their old bounds compared bytes as signed.
+    let is_in_millis = column.converted_type() == ConvertedType::TIMESTAMP_MILLIS
+        || matches!(column.logical_type_ref(), Some(LogicalType::Timestamp(time)) if time.unit == TimeUnit::MILLIS);
+    let is_bytes =
+        matches!(statistics, Statistics::ByteArray(_) | Statistics::FixedLenByteArray(_));
+    if is_bytes && statistics.is_min_max_deprecated() {
+        return None;
+    }
+    let micros = |number: i128| (number as i64).checked_mul(if is_in_millis { 1000 } else { 1 });
     let integer = |number: i128| {
         Some(match data_type {
             DataType::Decimal { scale, .. } => Value::Decimal { unscaled: number, scale: *scale },
             DataType::Date => Value::Date(number as i32),
-            DataType::Timestamp => Value::Timestamp(number as i64),
-            DataType::TimestampNtz => Value::TimestampNtz(number as i64),
+            DataType::Timestamp => Value::Timestamp(micros(number)?),
+            DataType::TimestampNtz => Value::TimestampNtz(micros(number)?),
             _ => Value::Long(number as i64),
         })
     };

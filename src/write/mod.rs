@@ -2,7 +2,7 @@
 
 pub(crate) mod conform;
 pub(crate) mod encode;
-mod file_stats;
+pub(crate) mod file_stats;
 pub(crate) mod part_file;
 mod partitioner;
 mod pipeline;

@@ -70,6 +70,8 @@ struct OpenFile {
     writer: SerializedFileWriter<Vec<u8>>,
     upload: Upload,
     rows: u64,
+    /// A store may date a file by the start of its upload, and vacuum goes by that.
+    started_ms: i64,
 }
 
 pub(crate) struct PartitionFiles {
@@ -126,19 +128,21 @@ impl PartitionFiles {
             upload: target.storage.upload(&uri)?,
             uri,
             rows: 0,
+            started_ms: target.storage.now_ms(),
         }))
     }
 
     pub async fn close(&mut self, target: &Target) -> Result<()> {
         let Some(mut file) = self.open.take() else { return Ok(()) };
         let stats = target.stats.json(&file.writer.finish()?);
-        let OpenFile { uri, mut writer, upload, .. } = *file;
+        let OpenFile { uri, mut writer, upload, started_ms, .. } = *file;
         let (size, rest) = (writer.bytes_written() as u64, std::mem::take(writer.inner_mut()));
         drop(writer);
+        tracing::trace!(uri, size, "wrote a file");
         target.uploads.finish(upload, rest, size).await?;
         self.finished.push(Arc::new(DataFile {
             partition_values: self.values.clone(),
-            modification_time: target.storage.now_ms(),
+            modification_time: started_ms,
             stats: Some(stats),
             tags: self
                 .bucket_tag

@@ -220,7 +220,7 @@ async fn errors_speak_of_the_users_own_names() {
     let t = Scratch::after("CREATE TABLE $t AS SELECT 1 AS id; CREATE TABLE $u AS SELECT 1 AS id")
         .await;
     let unknown = t.table.delete("nope = 1").await.unwrap_err().to_string();
-    assert!(unknown.contains("target.id") && !unknown.contains("__lakebed"), "{unknown}");
+    assert!(unknown.ends_with("the columns are id") && !unknown.contains("__lakebed"), "{unknown}");
     let correlated = "UPDATE $t t SET id = (SELECT u.id FROM $u u WHERE u.id = t.id)";
     assert_fails(t.sql(correlated).await, ErrorKind::InvalidInput, &["max()"]);
 }

@@ -152,3 +152,21 @@ fn the_command_writes_a_file_or_a_folder() {
             .success()
     );
 }
+
+#[tokio::test]
+async fn no_row_or_partition_is_lost_on_the_way_out_and_back() {
+    let t = Scratch::new();
+    for (number, (clauses, rows, expected)) in [
+        ("", "(1, 'a'), (NULL, NULL), (NULL, ' ')", &["1|a", "NULL| ", "NULL|NULL"][..]),
+        ("", "('a@x;b@x'), ('c@x;5')", &["a@x;b@x", "c@x;5"]),
+        ("PARTITIONED BY (col2)", "(1, '1.10'), (2, '1.1')", &["1|1.10", "2|1.1"]),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let files = format!("csv.`$d/{number}`");
+        let mut found = t.sql(&format!("CREATE TABLE {files} {clauses} AS SELECT * FROM VALUES {rows}; SELECT * FROM {files}")).await.unwrap();
+        found.sort();
+        assert_eq!(found, expected);
+    }
+}

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use lakebed::ErrorKind;
 
-use crate::support::{assert_fails, load_text, load_with};
+use crate::support::{Scratch, assert_fails, load, load_text, load_with};
 
 const CLEAN: &str =
     "id,name,price,day\n1,\"a \"\"b\"\"\nc\",1234.5,2027-01-13\n2,,-0.25,2027-02-03\n3,é,,\n";
@@ -245,4 +245,67 @@ async fn records_survive_being_cut_anywhere() {
     }
     expected.sort();
     assert!(load_text("a.csv", text).await.unwrap().1 == expected);
+}
+
+#[tokio::test]
+async fn one_decimal_comma_never_makes_a_point_a_thousand() {
+    for (name, text) in [
+        ("a.csv", "lat,amount\n59.913,\"1,5\"\n10.752,2\n"),
+        ("a.tsv", "lat\tamount\n1.234\t1,2\n"),
+    ] {
+        let loaded = load_with(name, text, &[("schema", "lat DOUBLE, amount DOUBLE")]).await;
+        assert_fails(loaded, ErrorKind::InvalidInput, &["'lat'", "option decimal"]);
+    }
+    let t = Scratch::new();
+    let files = [t.file("de.csv", "id;kg\n1;1,5\n"), t.file("us.csv", "id,kg\n2,1.250\n")];
+    assert_fails(
+        load(&t, lakebed::FileReader::new(files)).await,
+        ErrorKind::InvalidInput,
+        &["'kg'", "1.250"],
+    );
+    assert_eq!(load_text("a.csv", "a,b\n\"1.234,5\",1.250\n").await.unwrap().1, ["1234.5|1250"]);
+}
+
+#[tokio::test]
+async fn the_odd_spelling_out_is_the_bad_record() {
+    let dropping = |schema| [("schema", schema), ("mode", "DROPMALFORMED")];
+    let loaded =
+        load_with("a.csv", "id;p\n1;1,5\n2;2,25\n3;4.5\n", &dropping("id INT, p DOUBLE")).await;
+    assert_eq!(loaded.unwrap().1, ["1|1.5", "2|2.25"]);
+    let loaded =
+        load_with("a.csv", "d\n1/15/2024\n1/16/2024\n18/1/2024\n", &dropping("d DATE")).await;
+    assert_eq!(loaded.unwrap().1, ["2024-01-15", "2024-01-16"]);
+}
+
+#[tokio::test]
+async fn a_header_is_not_taken_for_a_title_nor_a_title_for_a_header() {
+    for text in [
+        "name,city\n\nAnn,Oslo,\nBob,Rome,\n",
+        "Report,\nname,city\nAnn,Oslo\nBob,Rome\n",
+        "Report\nname,city\nAnn,Oslo\nBob,Rome\n",
+    ] {
+        assert_eq!(load_text("a.csv", text).await.unwrap().1, ["Ann|Oslo", "Bob|Rome"], "{text}");
+    }
+    assert_eq!(load_text("a.csv", "name,note,,\nAnn,x,y,\nBob,z,,5\n").await.unwrap().1.len(), 2);
+    assert_fails(
+        load_text("a.csv", "id,\"Size\" (cm)\n1,5\n").await,
+        ErrorKind::InvalidInput,
+        &["line 1", "quotes"],
+    );
+    assert_fails(
+        load_text("a.json", "{'a':1}\n").await,
+        ErrorKind::InvalidInput,
+        &["a.json", "line 1"],
+    );
+}
+
+#[tokio::test]
+async fn lines_that_end_in_carriage_returns_are_counted_beside_line_feeds() {
+    let rows: String = (0..60_000)
+        .map(|id| format!("{id},{}\r", if id == 100 { "\"a\nb\"" } else { "xxxxxxxxxx" }))
+        .collect();
+    assert_eq!(
+        load_text("a.csv", format!("Report\r\rid,s\r{rows}")).await.unwrap().1.len(),
+        60_000
+    );
 }

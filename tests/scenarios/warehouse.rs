@@ -164,3 +164,34 @@ async fn what_show_create_table_gives_makes_the_same_table() {
         "{detail}"
     );
 }
+
+#[tokio::test]
+async fn an_insert_into_files_follows_their_columns_and_folders() {
+    let t = Scratch::new();
+    for format in ["parquet", "csv"] {
+        let script = format!(
+            "CREATE OR REPLACE TABLE a USING {format} PARTITIONED BY (k) LOCATION '$d/{format}' AS SELECT '1' AS s, 1 AS k;
+             INSERT INTO a VALUES ('2', 2); CREATE OR REPLACE TABLE b USING {format} LOCATION '$d/{format}';
+             INSERT INTO b SELECT '3' AS k, 3 AS s; SELECT typeof(s), * FROM a ORDER BY k"
+        );
+        assert_eq!(t.sql(&script).await.unwrap(), ["string|1|1", "string|2|2", "string|3|3"]);
+    }
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn nothing_that_is_meant_to_be_external_can_be_dropped_with_a_managed_table() {
+    let t = Scratch::after("CREATE TABLE n AS SELECT 1 AS a").await;
+    let folder = t.sql("DESCRIBE DETAIL n").await.unwrap()[0]
+        .split('|')
+        .find(|cell| cell.starts_with('/'))
+        .unwrap()
+        .to_owned();
+    std::os::unix::fs::symlink(folder, t.directory.path().join("link")).unwrap();
+    t.assert_refuses(&[
+        ("CREATE TABLE x LOCATION '$d/link/sub' AS SELECT 1 AS a", &["managed table"]),
+        ("CREATE EXTERNAL TABLE x AS SELECT 1 AS a", &["LOCATION"]),
+        ("DROP TABLE 'n'", &["is a string"]),
+    ])
+    .await;
+}

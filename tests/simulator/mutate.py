@@ -28,6 +28,17 @@ SAFEGUARDS = {
     "the union of vectors": (CONFLICT, "verdict = Verdict::NeedsNewVectors", "{}"),
     "reading a commit back": (PUBLISH, "!= actions.info.get(COMMIT_ID)", "!= None"),
     "the age of a look": (PUBLISH, "> MAX_AGE_MS", "> i64::MAX"),
+    "vacuum's fence": (
+        "src/commit/fence.rs",
+        "Fence::of(head) else",
+        "Fence::of(head).filter(|_| false) else",
+    ),
+    "vacuum's second look": ("src/admin/vacuum.rs", "> table.version() + 1", "> u64::MAX - 1"),
+    "optimize's outdated groups": (
+        "src/ops/optimize/statement.rs",
+        "all(is_unchanged)",
+        "any(is_unchanged)",
+    ),
     "the second look": ("src/commit/run.rs", "> STALE_AFTER_MS", "> i64::MAX"),
 }
 

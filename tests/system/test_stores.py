@@ -177,3 +177,30 @@ def test_options_shut_out_the_variables_that_the_store_would_prefer(on_minio, ca
     table = on_minio.with_environment(AWS_ENDPOINT_URL_S3=elsewhere, AWS_SESSION_TOKEN="another's")
     options = [f"--storage-option={key}={value}" for key, value in on_minio.environment.items()]
     assert table.run("read", table.location, *options) == [{"id": 1}]
+
+
+@STORES
+def test_a_table_in_a_store_is_looked_after(table, tmp_path):
+    rows = "SELECT id, '50%/é #' || id % 2 AS k FROM range(4)"
+    table.sql(f"CREATE TABLE $t PARTITIONED BY (k) AS {rows}; INSERT INTO $t {rows}")
+    table.sql("OPTIMIZE $t; DELETE FROM $t WHERE id = 1; RESTORE $t VERSION AS OF 2")
+    table.sql(f"CREATE TABLE delta.`{table.location}-shallow` SHALLOW CLONE $t")
+    (report,) = table.run("vacuum", table.location, "--retain-hours", 0, "--force")
+    assert report["numFilesDeleted"] == 5
+    table.run("clone", f"{table.location}-shallow", tmp_path / "copy")
+    table.run("clone", tmp_path / "copy", f"{table.location}-back")
+    assert table.sql(f"SELECT count(*), sum(id) FROM delta.`{table.location}-back`") == [(8, 12)]
+    assert table.run("verify", table.location, "--deep") == []
+    assert not any(finding["isProblem"] for finding in table.run("doctor", table.location))
+
+
+@STORES
+@pytest.mark.parametrize("kind", ["csv", "json", "parquet"])
+def test_files_and_a_warehouse_are_kept_in_a_store(table, kind):
+    files, warehouse = f"{kind}.`{table.location}/files`", ["--warehouse", f"{table.location}/lake"]
+    table.sql(f"CREATE TABLE {files} PARTITIONED BY (k) AS SELECT id, id % 2 AS k FROM range(4)")
+    table.run("sql", f"CREATE TABLE orders AS SELECT * FROM {files} WHERE k = 1", *warehouse)
+    assert table.run("sql", "SELECT sum(id) AS n FROM orders", *warehouse) == [{"n": 4}]
+    assert table.run("sql", "DROP TABLE orders; SHOW TABLES", *warehouse) == []
+    if kind == "parquet":
+        assert table.run("convert", f"{table.location}/files")[0]["numFilesAdded"] == 2

@@ -6,16 +6,19 @@ use chrono::{DateTime, Utc};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use lakebed::{AsOf, FileFormat, SaveMode};
 
+use crate::admin_args::AdminCommand;
+
 const EXAMPLES: &str = "\
 Examples:
   table write orders orders.csv --partition-by day
   table merge orders changes.csv --on id
   table read orders --where \"day = '2027-01-02'\" --columns id,total
   table sql 'SELECT day, sum(total) FROM delta.`orders` GROUP BY day'
+  table doctor orders
 
-Exit status: 0 done, 1 failed, 2 bad usage, 3 gave up on a conflict.";
+Exit status: 0 done, 1 failed or found damage, 2 bad usage, 3 gave up on a conflict.";
 
-/// Write, merge and query Delta Lake tables.
+/// Write, query and look after Delta Lake tables.
 #[derive(Parser)]
 #[command(name = "table", version, after_help = EXAMPLES, max_term_width = 100)]
 pub struct Cli {
@@ -47,6 +50,9 @@ pub struct Cli {
     /// Configure s3://, az:// or gs://, over the environment variable of that name: aws_region=eu-west-1
     #[arg(long, global = true, value_name = "KEY=VALUE", help_heading = "Output and resources")]
     pub storage_option: Vec<String>,
+    /// Trace each step on standard error; twice for each file too
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, help_heading = "Output and resources")]
+    pub verbose: u8,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -148,6 +154,11 @@ Examples:
         /// The table's path or URL
         table: String,
     },
+    #[command(flatten)]
+    Admin(AdminCommand),
+    /// Print a script that completes commands and options in a shell
+    #[command(after_help = "Example:\n  source <(table completions bash)")]
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]

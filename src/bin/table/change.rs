@@ -73,7 +73,7 @@ pub async fn write(storage: Options, mut args: WriteArgs, out: &mut Output) -> R
         .try_fold(write, |write, (key, value)| write.option(key, value))?
         .await?;
     drop(progress);
-    out.print(report.to_batch().into()).await
+    out.report(report.to_batch()).await
 }
 
 pub async fn merge(storage: Options, mut args: MergeArgs, out: &mut Output) -> Result<()> {
@@ -113,5 +113,5 @@ async fn report(
 ) -> Result<()> {
     let report = change.await?;
     drop(progress);
-    out.print(report.to_batch().into()).await
+    out.report(report.to_batch()).await
 }

@@ -10,11 +10,11 @@ use serde_json::{Value as Json, json};
 use crate::output::Output;
 
 /// Rows with the columns that `ddl` declares.
-fn rows(ddl: &str, rows: impl IntoIterator<Item = Json>) -> Result<RecordBatch> {
+pub fn rows(ddl: &str, rows: impl IntoIterator<Item = Json>) -> Result<RecordBatch> {
     Schema::from_ddl(ddl)?.batch_of(rows)
 }
 
-/// A writer may put any JSON in metadata .
+/// A writer may put any JSON in metadata.
 fn text(value: &Json) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
@@ -53,7 +53,7 @@ pub async fn describe(table: Table, as_of: AsOf, out: &mut Output) -> Result<()>
     "clusteringColumns": snapshot.clustering_columns(),
     "description": snapshot.description(),
     });
-    out.print_record(rows(&ddl, [row])?).await
+    out.report_record(rows(&ddl, [row])?).await
 }
 
 pub async fn history(table: Table, limit: Option<usize>, out: &mut Output) -> Result<()> {
@@ -69,7 +69,7 @@ pub async fn history(table: Table, limit: Option<usize>, out: &mut Output) -> Re
     });
     let ddl = "version LONG, timestamp TIMESTAMP, operation STRING, operationParameters MAP<STRING, STRING>,
                operationMetrics MAP<STRING, STRING>, engineInfo STRING";
-    out.print(rows(ddl, entries)?.into()).await
+    out.report(rows(ddl, entries)?).await
 }
 
 pub async fn files(plan: ScanPlan, out: &mut Output) -> Result<()> {
@@ -81,13 +81,10 @@ pub async fn files(plan: ScanPlan, out: &mut Output) -> Result<()> {
             "partitionValues": split.file.partition_values,
         })
     });
-    out.print(
-        rows(
-            "path STRING, sizeInBytes LONG, numRecords LONG, partitionValues MAP<STRING, STRING>",
-            files,
-        )?
-        .into(),
-    )
+    out.report(rows(
+        "path STRING, sizeInBytes LONG, numRecords LONG, partitionValues MAP<STRING, STRING>",
+        files,
+    )?)
     .await
 }
 
@@ -112,19 +109,14 @@ pub async fn explain(plan: ScanPlan, out: &mut Output) -> Result<()> {
         };
         steps.push(json!({"step": name, "condition": step.condition, "filesSkipped": step.files_skipped, "filesLeft": left, "reason": reason}));
     }
-    out.print(
-        rows(
-            "step STRING, condition STRING, filesSkipped LONG, filesLeft LONG, reason STRING",
-            steps,
-        )?
-        .into(),
-    )
+    out.report(rows(
+        "step STRING, condition STRING, filesSkipped LONG, filesLeft LONG, reason STRING",
+        steps,
+    )?)
     .await
 }
 
 pub async fn checkpoint(table: Table, out: &mut Output) -> Result<()> {
-    let progress = crate::progress::Progress::start("Writing a checkpoint");
-    let version = table.checkpoint().await?;
-    drop(progress);
-    out.print(rows("version LONG", [json!({"version": version})])?.into()).await
+    let version = crate::progress::showing("Writing a checkpoint", table.checkpoint()).await?;
+    out.report(rows("version LONG", [json!({"version": version})])?).await
 }

@@ -1,9 +1,13 @@
 //! The `table` command: arguments and printing. Everything it does is a call to the library.
 
+mod admin;
+mod admin_args;
 mod allocator;
 mod args;
 mod change;
+mod doctor;
 mod grid;
+mod human;
 mod inspect;
 mod notices;
 mod output;
@@ -13,11 +17,10 @@ mod shell;
 mod sql;
 
 use std::error::Error as _;
-use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use lakebed::{Error, ErrorKind, Options, Result, Table};
 
 use self::args::{Cli, Command};
@@ -31,7 +34,7 @@ fn main() -> ExitCode {
     if cli.memory_limit.is_some() {
         allocator::keep_nothing_spare();
     }
-    notices::print_warnings();
+    notices::start(cli.verbose);
     let finished = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
         .thread_stack_size(STACK_BYTES)
@@ -47,8 +50,7 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            let _ =
-                writeln!(std::io::stderr(), "error: {}", grid::escape_message(&error.to_string()));
+            notices::error(&error);
             ExitCode::from(if error.kind() == ErrorKind::Conflict { 3 } else { 1 })
         }
     }
@@ -101,6 +103,12 @@ async fn run(cli: Cli) -> Result<()> {
         }
         Command::Explain(args) => {
             inspect::explain(query::scan(table(&args.table)?, args).plan().await?, out).await
+        }
+        Command::Admin(command) => admin::run(&options, command, out).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "table", &mut script);
+            out.text(&String::from_utf8_lossy(&script))
         }
         Command::Checkpoint { table: location } => {
             inspect::checkpoint(table(&location)?, out).await

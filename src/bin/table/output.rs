@@ -1,9 +1,10 @@
 //! Where results go, and in what format.
 
 use std::fs::{self, File};
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use console::Term;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakebed::arrow::array::RecordBatch;
 use lakebed::arrow::datatypes::SchemaRef;
@@ -14,7 +15,7 @@ use lakebed::{
 use tempfile::NamedTempFile;
 
 use crate::args::{ExportArgs, Format};
-use crate::grid::{self, Grid};
+use crate::grid::{Grid, Screen};
 use crate::progress::Progress;
 
 pub struct Output {
@@ -23,7 +24,7 @@ pub struct Output {
     format: Option<FileFormat>,
     /// A file is written beside its place and then moved there, so a failure leaves the old one.
     pending: Option<(NamedTempFile, PathBuf)>,
-    is_terminal: bool,
+    screen: Screen,
     options: Vec<(String, String)>,
     /// Set where the result goes to the library's writer, and not to a stream.
     export: Option<Export>,
@@ -96,7 +97,7 @@ impl Output {
             Some(Format::Parquet) => Some(FileFormat::Parquet),
             Some(Format::Arrow) => Some(FileFormat::Arrow),
         };
-        let is_terminal = path.is_none() && io::stdout().is_terminal();
+        let screen = if path.is_none() { Screen::of(&Term::stdout()) } else { Screen::default() };
         let (can_export, args) = (export.is_some(), export.unwrap_or_default());
         let export = path.as_deref().and_then(|path| Export::of(path, &args, storage));
         if export.is_some() && !can_export {
@@ -116,11 +117,11 @@ impl Output {
             writer: Box::new(io::stdout()),
             format,
             pending: None,
-            is_terminal,
+            screen,
             options: args.options,
             export,
         };
-        if is_terminal && output.is_binary() {
+        if screen.width.is_some() && output.is_binary() {
             return Err(Error::new(
                 ErrorKind::InvalidInput,
                 "this format is not text; send it to a file with -o FILE, or to a pipe",
@@ -130,6 +131,27 @@ impl Output {
             output.writer = Box::new(output.create(&path).map_err(|error| failed(&path, error))?);
         }
         Ok(output)
+    }
+
+    /// For a report that is only to be looked at.
+    pub fn of_notices() -> Self {
+        let (format, pending, options, export) = Default::default();
+        Self {
+            writer: Box::new(io::stderr()),
+            screen: Screen::of(&Term::stderr()),
+            format,
+            pending,
+            options,
+            export,
+        }
+    }
+
+    pub fn screen(&self) -> Screen {
+        self.screen
+    }
+
+    pub fn text(&mut self, text: &str) -> Result<()> {
+        Ok(self.writer.write_all(text.as_bytes())?)
     }
 
     fn create(&mut self, path: &Path) -> io::Result<File> {
@@ -185,7 +207,7 @@ impl Output {
                 &schema,
                 &self.options,
             )?),
-            None => Printer::Grid(Grid::new(&mut self.writer, schema)),
+            None => Printer::Grid(Grid::new(&mut self.writer, schema, self.screen, false)),
         })
     }
 
@@ -198,7 +220,7 @@ impl Output {
         // Nothing is printed, not even a header, for a query that fails at once.
         let first = batches.try_next().await?;
         // Rows on the terminal are their own sign of progress.
-        let _progress = (!self.is_terminal).then_some(progress);
+        let _progress = self.screen.width.is_none().then_some(progress);
         let (printer, rest) = (self.printer(batches.schema())?, first.as_ref().map(|_| batches));
         let mut batches = stream::iter(first.map(Ok))
             .chain(stream::iter(rest).flatten())
@@ -216,17 +238,31 @@ impl Output {
         }
     }
 
-    /// Prints a single row, for people as a line per column.
-    pub async fn print_record(&mut self, record: RecordBatch) -> Result<()> {
-        match self.format {
-            None => grid::write_record(&mut self.writer, &record),
-            Some(_) => self.print(record.into()).await,
-        }
+    /// Prints rows that tell of a table, for people with sizes and times as they write them.
+    pub async fn report(&mut self, rows: RecordBatch) -> Result<()> {
+        self.report_as(rows, |grid| grid.flush()).await
     }
 
-    pub fn finish(mut self) -> Result<()> {
+    /// The same for a single row, for people as a line per column.
+    pub async fn report_record(&mut self, record: RecordBatch) -> Result<()> {
+        self.report_as(record, |grid| grid.flush_record()).await
+    }
+
+    async fn report_as(
+        &mut self,
+        rows: RecordBatch,
+        flush: fn(&mut Grid<&mut Box<dyn Write + Send>>) -> Result<()>,
+    ) -> Result<()> {
+        if !self.is_grid() {
+            return self.print(rows.into()).await;
+        }
+        let mut grid = Grid::new(&mut self.writer, rows.schema(), self.screen, true);
+        grid.write(&rows).and_then(|()| flush(&mut grid))
+    }
+
+    pub fn finish(&mut self) -> Result<()> {
         self.writer.flush()?;
-        let Some((pending, path)) = self.pending else { return Ok(()) };
+        let Some((pending, path)) = self.pending.take() else { return Ok(()) };
         pending.persist(&path).map(drop).map_err(|error| failed(&path, error.error))
     }
 }

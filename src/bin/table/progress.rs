@@ -52,6 +52,25 @@ impl Progress {
         }
         move |rows| bar.inc(rows as u64)
     }
+
+    /// A function that takes how many `things` are done, and how many there are.
+    pub fn tracker(&self, things: &str) -> impl Fn(u64, u64) + Send + Sync + use<> {
+        let (bar, is_styled) = (self.bar.clone(), std::sync::Once::new());
+        let template = format!(
+            "{{spinner}} {{msg}} [{{bar:30}}] {{human_pos}} of {{human_len}} {things} ({{elapsed}})"
+        );
+        move |done, total| {
+            is_styled.call_once(|| bar.set_style(style(&template)));
+            bar.set_length(total);
+            bar.set_position(done);
+        }
+    }
+}
+
+/// Shows `activity` for as long as `work` takes.
+pub async fn showing<T>(activity: &'static str, work: impl IntoFuture<Output = T>) -> T {
+    let _progress = Progress::start(activity);
+    work.await
 }
 
 impl Drop for Progress {

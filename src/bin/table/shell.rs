@@ -124,7 +124,7 @@ pub async fn run(runner: &Runner, out: &mut Output) -> Result<()> {
             .add_history_entry(&script)
             .map(|_| history.as_ref().map(|file| editor.append_history(file)));
         tokio::select! {
-            done = runner.run(&script, out) => done.unwrap_or_else(|error| say(&format!("error: {error}"))),
+            done = runner.run(&script, out) => done.unwrap_or_else(|error| crate::notices::error(&error)),
             _ = tokio::signal::ctrl_c() => say("Interrupted. A change that was under way is committed whole or not at all."),
         }
     }

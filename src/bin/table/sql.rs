@@ -3,6 +3,7 @@
 use std::io::{IsTerminal, Write};
 use std::time::Instant;
 
+use lakebed::arrow::compute::concat_batches;
 use lakebed::{Error, ErrorKind, Options, Parameters, Result, Session, Statement};
 
 use crate::args::SqlArgs;
@@ -51,7 +52,14 @@ impl Runner {
                 drop(progress);
                 let is_unwanted = result.schema().fields().is_empty()
                     || (out.takes_one_result() && index + 1 < statements.len());
-                if is_unwanted { result.collect().await.map(drop) } else { out.print(result).await }
+                if is_unwanted {
+                    result.collect().await.map(drop)
+                } else if statement.is_query() {
+                    out.print(result).await
+                } else {
+                    let schema = result.schema();
+                    out.report(concat_batches(&schema, &result.collect().await?)?).await
+                }
             };
             match run.await {
                 // The statements that follow may have changes to make, whether or not anyone is reading.

@@ -6,11 +6,13 @@
 use arrow::datatypes::{DataType as ArrowType, TimeUnit};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::common::{DFSchema, ScalarValue, plan_err};
 use datafusion::error::Result as DfResult;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, Union, cast, lit};
+use datafusion::logical_expr::{
+    Cast, Expr, ExprSchemable, LogicalPlan, Operator, Union, cast, lit,
+};
 use datafusion::optimizer::AnalyzerRule;
 
 use super::retype::with_types;
@@ -108,6 +110,14 @@ fn unify(operands: Vec<&mut Expr>, fixed: Option<ArrowType>, schema: &DFSchema) 
 }
 
 fn coerce_expr(mut expr: Expr, schema: &DFSchema) -> DfResult<Transformed<Expr>> {
+    if let Expr::Cast(Cast { expr: value, field }) = &expr
+        && *field.data_type() == ArrowType::Date32
+        && value.get_type(schema).is_ok_and(|from| from.is_numeric())
+    {
+        return plan_err!(
+            "a number is not a date; use to_date(string(n), 'yyyyMMdd') or date_from_unix_date(n)"
+        );
+    }
     if let Some(substitute) = substitutes::of(&expr, schema) {
         return Ok(Transformed::yes(substitute));
     }
@@ -172,6 +182,18 @@ fn is_comparison(op: Operator) -> bool {
     matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom)
 }
 
+/// Strings that meet numbers become numbers, where DataFusion makes strings of those.
+fn union_type(types: &[ArrowType]) -> Option<ArrowType> {
+    let mut others = types.iter().filter(|one| !one.is_string() && !one.is_null()).peekable();
+    if !(types.iter().any(ArrowType::is_string)
+        && others.peek().is_some()
+        && others.clone().all(ArrowType::is_numeric))
+    {
+        return common_type(types);
+    }
+    Some(if others.all(ArrowType::is_integer) { ArrowType::Int64 } else { ArrowType::Float64 })
+}
+
 fn coerce_union(union: Union) -> DfResult<Transformed<LogicalPlan>> {
     let types_at = |position| {
         union
@@ -181,7 +203,7 @@ fn coerce_union(union: Union) -> DfResult<Transformed<LogicalPlan>> {
             .collect::<Vec<_>>()
     };
     let common: Vec<_> =
-        (0..union.schema.fields().len()).map(|position| common_type(&types_at(position))).collect();
+        (0..union.schema.fields().len()).map(|position| union_type(&types_at(position))).collect();
     if common.iter().all(Option::is_none) {
         return Ok(Transformed::no(LogicalPlan::Union(union)));
     }

@@ -107,7 +107,7 @@ fn keys_of(from: &mut TableWithJoins) -> Result<Vec<Key>> {
     Ok(keys)
 }
 
-/// Puts each merged key's value in the place of its name, outside subqueries.
+/// Puts each key's value in the place of its name, outside subqueries.
 struct Substitute<'a> {
     keys: &'a [Key],
     depth: usize,
@@ -128,8 +128,7 @@ impl VisitorMut for Substitute<'_> {
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
         if let (Expr::Identifier(name), 0) = (&*expr, self.depth)
-            && let Some(key) =
-                self.keys.iter().find(|key| key.is_merged && is_same(&key.name, name))
+            && let Some(key) = self.keys.iter().find(|key| is_same(&key.name, name))
         {
             *expr = key.value.clone();
         }

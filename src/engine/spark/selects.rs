@@ -53,13 +53,24 @@ impl VisitorMut for Selects {
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        // DataFusion would pair their elements, where Spark crosses them.
+        let explodes = |item: &&SelectItem| {
+            matches!(item, SelectItem::UnnamedExpr(Expr::Function(call)) | SelectItem::ExprWithAlias { expr: Expr::Function(call), .. }
+                if call.name.to_string().to_ascii_lowercase().contains("explode"))
+        };
+        if select.projection.iter().filter(explodes).count() > 1 {
+            return ControlFlow::Break(Error::unsupported(
+                "a SELECT can explode one array; use LATERAL VIEW for each",
+            ));
+        }
         let views = std::mem::take(&mut select.lateral_views);
         flow(
             views
                 .into_iter()
                 .try_for_each(|view| explode(select, view))
                 .and_then(|()| spread_generators(select))
-                .and_then(|()| apply_modifier(&mut select.group_by)),
+                .and_then(|()| apply_modifier(&mut select.group_by))
+                .map(|()| resolve_having(select)),
         )
     }
 
@@ -111,6 +122,41 @@ fn apply_modifier(group_by: &mut GroupByExpr) -> Result<()> {
     Ok(())
 }
 
+/// In `SELECT sum(x) AS x ... HAVING x > 1`, the name is the alias. DataFusion takes it for the column.
+fn resolve_having(select: &mut Select) {
+    fn resolve(expr: &mut Expr, alias_of: &impl Fn(&Ident) -> Option<Expr>) {
+        match expr {
+            Expr::Identifier(name) => alias_of(name).into_iter().for_each(|value| *expr = value),
+            Expr::BinaryOp { left, right, .. } => {
+                [left, right].into_iter().for_each(|side| resolve(side, alias_of))
+            }
+            Expr::Nested(inner)
+            | Expr::UnaryOp { expr: inner, .. }
+            | Expr::IsNull(inner)
+            | Expr::IsNotNull(inner)
+            | Expr::InList { expr: inner, .. }
+            | Expr::Between { expr: inner, .. } => resolve(inner, alias_of),
+            _ => {}
+        }
+    }
+    let Select { projection, group_by, having: Some(having), .. } = select else { return };
+    let is_key = |name: &Ident| {
+        let is_it = |key: &Expr| {
+            matches!(key, Expr::Identifier(key) if key.value == name.value)
+                || matches!(key, Expr::CompoundIdentifier(parts) if parts[parts.len() - 1].value == name.value)
+        };
+        matches!(&*group_by, GroupByExpr::Expressions(keys, _) if keys.iter().any(is_it))
+    };
+    resolve(having, &|name| {
+        projection.iter().filter(|_| !is_key(name)).find_map(|item| match item {
+            SelectItem::ExprWithAlias { expr, alias } if alias.value == name.value => {
+                Some(expr.clone())
+            }
+            _ => None,
+        })
+    })
+}
+
 /// Spells out the functions that give several columns.
 fn spread_generators(select: &mut Select) -> Result<()> {
     for item in std::mem::take(&mut select.projection) {
@@ -141,7 +187,7 @@ pub(in crate::engine) fn generated(call: &Function) -> Result<Option<Vec<(String
         ("explode", [_]) => vec![column("col", "explode($1)")],
         ("explode_outer", [_]) => vec![column("col", "explode_outer($1)")],
         ("posexplode", [_]) => vec![
-            column("pos", "explode(CAST(range(size($1)) AS ARRAY<INT>))"),
+            column("pos", "unnest(CAST(range(size($1)) AS ARRAY<INT>))"),
             column("col", "explode($1)"),
         ],
         ("json_tuple", [json, keys @ ..]) => {

@@ -3,9 +3,9 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, BinaryOperator, DateTimeField, Expr, Function, FunctionArg, FunctionArgExpr,
-    FunctionArgumentClause, FunctionArguments, Ident, JsonPath, JsonPathElem, ObjectName,
-    UnaryOperator, Value, VisitMut, visit_expressions_mut,
+    AccessExpr, BinaryOperator, DateTimeField, DuplicateTreatment, Expr, Function, FunctionArg,
+    FunctionArgExpr, FunctionArgumentClause, FunctionArguments, Ident, JsonPath, JsonPathElem,
+    ObjectName, UnaryOperator, Value, ValueWithSpan, VisitMut, visit_expressions_mut,
 };
 
 use crate::engine::dialect;
@@ -54,17 +54,30 @@ const STORABLE: &[Shorthand] = &[
 ];
 
 const OTHERS: &[Shorthand] = &[
+    ("array_append", 2, "CASE WHEN $1 IS NOT NULL THEN array_append($1, $2) END"),
+    (
+        "arrays_overlap",
+        2,
+        "CASE WHEN array_has_any(array_compact($1), array_compact($2)) THEN true WHEN size($1) = 0 OR size($2) = 0 OR size(array_compact($1)) + size(array_compact($2)) = size($1) + size($2) THEN CASE WHEN $1 IS NOT NULL AND $2 IS NOT NULL THEN false END END",
+    ),
+    ("chr", 1, "char(CAST($1 AS BIGINT))"),
+    ("flatten", 1, "CASE WHEN size(array_compact($1)) = size($1) THEN flatten($1) END"),
+    ("ltrim", 2, "ltrim($2, $1)"),
+    ("position", 2, "instr($2, $1)"),
+    ("rtrim", 2, "rtrim($2, $1)"),
+    ("trim", 2, "btrim($2, $1)"),
     (
         "array_position",
         2,
         "CASE WHEN $1 IS NOT NULL AND $2 IS NOT NULL THEN CAST(coalesce(array_position($1, $2), 0) AS BIGINT) END",
     ),
-    ("array_prepend", 2, "array_prepend($2, $1)"),
+    ("array_prepend", 2, "CASE WHEN $1 IS NOT NULL THEN array_prepend($2, $1) END"),
     ("array_size", 1, "CASE WHEN $1 IS NOT NULL THEN size($1) END"),
     ("array_sort", 1, "array_sort($1, 'ASC', 'NULLS LAST')"),
     ("cardinality", 1, "CASE WHEN $1 IS NOT NULL THEN size($1) END"),
     ("current_timezone", 0, "'UTC'"),
     ("date_diff", 2, "date_diff(CAST($1 AS DATE), CAST($2 AS DATE))"),
+    ("date_from_unix_date", 1, "date_add(DATE '1970-01-01', CAST($1 AS INT))"),
     ("datediff", 2, "date_diff(CAST($1 AS DATE), CAST($2 AS DATE))"),
     ("explode", 1, "unnest($1)"),
     ("explode_outer", 1, "unnest(CASE WHEN size($1) > 0 THEN $1 ELSE make_array(get($1, 0)) END)"),
@@ -325,6 +338,24 @@ fn of_call(call: &Function, database: Option<&str>) -> Result<Option<Expr>> {
                 TimePattern::new(&constant(pattern)?).map_err(|error| error.context(&name))?;
             fill(template, &[time, &string(pattern.printed)])
         }
+        ("to_char", [time, pattern], _)
+            if let Some(pattern) = text_of(pattern).filter(|text| !text.contains('%')) =>
+        {
+            let pattern = TimePattern::new(&pattern).map_err(|error| error.context(&name))?;
+            fill(
+                find(STORABLE, "date_format", 2).unwrap_or_default(),
+                &[time, &string(pattern.printed)],
+            )
+        }
+        ("stack", ..)
+        | (
+            "regexp_replace",
+            [_, _, _, Expr::Value(ValueWithSpan { value: Value::Number(..), .. })],
+            _,
+        ) => Err(Error::unsupported(format!(
+            "{name} with {} arguments is not supported",
+            arguments.len()
+        ))),
         // DataFusion's own forms, with a pattern of chrono's.
         ("to_date" | "to_timestamp", [_, pattern], _)
             if text_of(pattern).is_some_and(|text| text.contains('%')) =>
@@ -418,10 +449,13 @@ fn struct_of(values: impl Iterator<Item = Expr>) -> Expr {
 
 fn renamed(call: &Function, name: &str, arguments: &[&Expr]) -> Option<Function> {
     let own = RENAMED.iter().find(|(spark, _)| *spark == name).map_or(name, |(_, own)| own);
+    let is_distinct = matches!(&call.args, FunctionArguments::List(list) if list.duplicate_treatment == Some(DuplicateTreatment::Distinct) && list.clauses.is_empty());
+    // `collect_list` would pass over DISTINCT.
+    let own = if own == "collect_list" && is_distinct { "collect_set" } else { own };
     let skips_nulls = matches!(arguments, [_, Expr::Value(flag)] if matches!(flag.value, Value::Boolean(_)))
         && own.ends_with("st_value");
     let is_ordered = name == "array_agg"
-        && matches!(&call.args, FunctionArguments::List(list) if !list.clauses.is_empty() || list.duplicate_treatment.is_some());
+        && matches!(&call.args, FunctionArguments::List(list) if !list.clauses.is_empty());
     if (own == name && !skips_nulls) || is_ordered {
         return None;
     }

@@ -66,6 +66,11 @@ impl Dataset {
         })
     }
 
+    #[cfg(feature = "engine")]
+    pub fn partition_columns(&self) -> Vec<String> {
+        self.partitions.iter().map(|(field, _)| field.name.clone()).collect()
+    }
+
     /// Whether its schema rests on only the start of the files.
     pub(super) fn is_guess(&self) -> bool {
         matches!(&self.files, Files::Text(files) if files.is_guess())
@@ -79,7 +84,7 @@ impl Dataset {
         tally: Arc<Tally>,
     ) -> BoxStream<'static, Result<RecordBatch>> {
         let batches = match &self.files {
-            Files::Text(files) => files.batches(tally),
+            Files::Text(files) => files.batches(columns.clone(), tally),
             Files::Columnar(files) => files.batches(&columns),
         };
         let dataset = self.clone();

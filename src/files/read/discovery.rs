@@ -8,6 +8,7 @@ use glob::{MatchOptions, Pattern};
 
 use super::inputs::{Input, Place};
 use crate::error::{Error, Result, optional};
+use crate::format::partition::is_hidden;
 use crate::format::partition::{encode_path, parse_directory};
 use crate::log::listing::LOG_DIRECTORY;
 use crate::storage::options::Options;
@@ -22,11 +23,6 @@ pub(super) struct Search {
     pub base: Option<String>,
     /// What a file's own name must match.
     pub name_filter: Option<Pattern>,
-}
-
-/// Such as `_SUCCESS` and checksum files, which Spark leaves beside its output.
-pub(in crate::files) fn is_hidden(name: &str) -> bool {
-    name.starts_with('.') || (name.starts_with('_') && !name.contains('='))
 }
 
 fn is_a_table(folder: impl std::fmt::Display) -> Error {
@@ -166,7 +162,7 @@ fn has_hidden_name(path: &Path) -> bool {
     path.file_name().is_some_and(|name| is_hidden(&name.to_string_lossy()))
 }
 
-pub(in crate::files) fn check_outside_tables(path: &Path) -> Result<()> {
+pub(crate) fn check_outside_tables(path: &Path) -> Result<()> {
     path.ancestors().filter(|folder| !folder.as_os_str().is_empty()).try_for_each(check_not_table)
 }
 

@@ -2,7 +2,7 @@
 
 mod columnar;
 pub(crate) mod dataset;
-pub(super) mod discovery;
+pub(crate) mod discovery;
 mod inputs;
 mod known;
 mod options;
@@ -19,6 +19,8 @@ use self::inputs::Input;
 use self::known::KnownTypes;
 use self::options::{BASE_PATH, NAME_FILTER, ReadOptions};
 use self::text::Effort;
+#[cfg(feature = "engine")]
+pub(crate) use self::text::typed_column;
 use super::format::FileFormat;
 
 use crate::error::{Error, Result};

@@ -198,6 +198,11 @@ impl FileWriter {
         }
         let mut options = WriteOptions::parse(&self.options, format)?;
         options.compression = options.compression.or(Compression::of_path(Path::new(location)));
+        if options.single_file && location.ends_with('/') {
+            return Err(Error::invalid(format!(
+                "it names a folder, and this {format} output is one file"
+            )));
+        }
         if options.single_file {
             return self.save_one_file(location, options).await;
         }

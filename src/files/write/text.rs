@@ -21,7 +21,7 @@ impl WriteOptions {
                 out += if position > 0 { &self.separator } else { "" };
                 let start = out.len();
                 out += name;
-                self.quote_from(start, &mut out);
+                self.quote_from(start, &mut out, false);
             }
             out += self.line_end;
         }
@@ -71,12 +71,16 @@ impl WriteOptions {
             let may_need_quotes = !(is_plain_text || (is_usual && cells.is_number_or_iso_date()));
             columns.push((cells, array.logical_nulls(), may_need_quotes));
         }
-        // A lone NULL is quoted, or its row would be a blank line.
-        let is_lone = columns.len() == 1 && self.null_value.is_empty() && !is_plain_text;
-        let null =
-            if is_lone { String::from_iter([self.quote; 2]) } else { self.null_value.clone() };
+        // In a row of NULLs the first is quoted, or that would be a blank row.
+        let quotes = String::from_iter([self.quote; 2]);
+        let first_of_nulls =
+            if self.null_value.is_empty() && !is_plain_text { &quotes } else { &self.null_value };
+        let is_lone = columns.len() == 1;
         let mut out = String::with_capacity(batch.num_rows() * columns.len() * 10);
         for row in 0..batch.num_rows() {
+            let is_all_null = columns
+                .iter()
+                .all(|(_, nulls, _)| nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)));
             for (position, (cells, nulls, may_need_quotes)) in columns.iter_mut().enumerate() {
                 match self.separator.as_bytes() {
                     _ if position == 0 => {}
@@ -84,13 +88,19 @@ impl WriteOptions {
                     _ => out += &self.separator,
                 }
                 if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
-                    out += &null;
+                    out += if is_all_null && position == 0 {
+                        first_of_nulls
+                    } else {
+                        &self.null_value
+                    };
                     continue;
                 }
                 let start = out.len();
                 cells.append(row, &mut out)?;
                 if *may_need_quotes {
-                    self.quote_from(start, &mut out);
+                    // With no separator in the file, a reader would take these for one.
+                    let is_misleading = is_lone && out[start..].contains([',', ';', '|', '\t']);
+                    self.quote_from(start, &mut out, is_misleading);
                 }
             }
             out += self.line_end;
@@ -100,7 +110,7 @@ impl WriteOptions {
 
     /// Quotes the field at the end of `out`, if it needs that.
     #[inline]
-    fn quote_from(&self, start: usize, out: &mut String) {
+    fn quote_from(&self, start: usize, out: &mut String, in_any_case: bool) {
         let (field, [quote, separator]) =
             (&out.as_bytes()[start..], [self.quote as u8, self.separator.as_bytes()[0]]);
         if let (Some(empty), []) = (&self.empty_value, field) {
@@ -109,7 +119,7 @@ impl WriteOptions {
         let is_special = field.iter().fold(false, |any, byte| {
             any | (*byte == quote) | (*byte == separator) | (*byte == b'\n') | (*byte == b'\r')
         });
-        if !(is_special || field.is_empty() || self.quotes_all) {
+        if !(is_special || in_any_case || field.trim_ascii_start().is_empty() || self.quotes_all) {
             return;
         }
         let escape = self.escape.unwrap_or(self.quote);

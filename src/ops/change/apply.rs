@@ -60,9 +60,7 @@ impl RowChanges {
         if let Some(rules) = rules.into_inner().flatten() {
             staged.definition = rules.definition()?;
         }
-        let hidden = definition.row_tracking_fields();
-        let tracked = hidden
-            .map_or_else(|| definition.clone(), |fields| Arc::new(definition.with_hidden(fields)));
+        let tracked = Arc::new(definition.with_row_tracking());
         let is_changed =
             |file: &FileChanges| file.is_dropped || file.deleted.len() + file.updated() > 0;
         let stored = |changes| {

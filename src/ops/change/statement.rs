@@ -92,6 +92,9 @@ pub(crate) async fn run(
         log.storage.discard(statement.written).await;
     }
     let Outcome { version, committed } = log.named(outcome)?;
+    if committed {
+        crate::ops::optimize::compact_after(log, version).await;
+    }
     // An earlier attempt may have counted what another writer has since committed.
     let is_counted = committed || commit.dry_run;
     let report = if is_counted { statement.report } else { ChangeReport::default() };

@@ -11,7 +11,7 @@ use crate::engine::file_reader::DataFileReader;
 use crate::engine::fragment::Sql;
 use crate::engine::key_filter::{self, MAY_BE_KEY};
 use crate::engine::layout::to_engine;
-use crate::engine::page_skipping::rows_without;
+use crate::engine::page_skipping::{rows_without, skip_by_bloom_filter};
 use crate::error::{Error, Result};
 use crate::format::action::DataFile;
 use crate::format::cast::{Strings, brief};
@@ -118,10 +118,10 @@ impl SourceKeys {
             let mut skipped = Positions::new();
             for ExactKey { column, listed, .. } in &self.exact {
                 let Some(keys) = listed else { continue };
-                let footer = DataFileReader::of(table.storage(), &file)?
-                    .footer_for(table.definition())
-                    .await?;
+                let mut reader = DataFileReader::of(table.storage(), &file)?;
+                let footer = reader.footer_for(table.definition()).await?;
                 skipped |= rows_without(&footer, column, keys)?;
+                skip_by_bloom_filter(&mut reader, &footer, (column, keys), &mut skipped).await?;
             }
             Ok::<_, Error>(FileRows { file, rows: Rows::LiveExcept(skipped) })
         };

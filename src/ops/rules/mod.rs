@@ -253,6 +253,12 @@ impl Rules {
         self.checks.iter().filter(is_due).try_for_each(|rule| rule.check(columns, rows))
     }
 
+    /// Holds the constraints against rows that have all of the table's columns.
+    pub fn check_stored(&self, batch: &RecordBatch) -> Result<(), Rejection> {
+        let columns = batch.columns().iter().cloned().map(Some).collect();
+        self.checks.iter().try_for_each(|rule| rule.check(&columns, batch.num_rows()))
+    }
+
     /// A column that the table has computed, as it will be stored.
     fn settled(&self, position: usize, values: &ArrayRef) -> Result<ArrayRef, Rejection> {
         let Field { name, nullable, .. } = &self.table.schema.fields[position];

@@ -41,6 +41,8 @@ pub(in crate::sql) enum Edit {
     Rename(TableName, TableName),
     /// Whether an overwrite replaces only the partitions that it has rows for.
     OverwriteDynamically(bool),
+    /// Whether VACUUM may keep less than a table's retention.
+    AllowShortRetention(bool),
 }
 
 pub(in crate::sql) enum Show {
@@ -139,14 +141,18 @@ pub(super) fn drop(parser: &mut Parser) -> Result<Edit> {
 /// Parses what follows the word `SET`.
 pub(super) fn set(parser: &mut Parser) -> Result<Edit> {
     const KEY: &str = "spark.sql.sources.partitionOverwriteMode";
+    const RETENTION_CHECK: &str = "spark.databricks.delta.retentionDurationCheck.enabled";
     let (key, value) = ddl::property(parser)?;
     match fold_case(&value).as_str() {
         mode @ ("static" | "dynamic") if key.eq_ignore_ascii_case(KEY) => {
             Ok(Edit::OverwriteDynamically(mode == "dynamic"))
         }
-        _ => {
-            Err(Error::unsupported(format!("the one setting is {KEY}, which is static or dynamic")))
+        check @ ("true" | "false") if key.eq_ignore_ascii_case(RETENTION_CHECK) => {
+            Ok(Edit::AllowShortRetention(check == "false"))
         }
+        _ => Err(Error::unsupported(format!(
+            "the settings are {KEY} (static or dynamic) and {RETENTION_CHECK} (true or false)"
+        ))),
     }
 }
 
@@ -197,13 +203,7 @@ pub(super) fn describe(parser: &mut Parser) -> Result<Show> {
         !matches!(parser.peek_nth_token_ref(1).token, Token::EOF | Token::Period)
             && is_word(parser, word)
     };
-    // As in Spark, a string is a table's path.
-    let table = |parser: &mut Parser| match parser.peek_token_ref().token {
-        Token::SingleQuotedString(_) => {
-            TableName::of_parts(&["delta".into(), parser.parse_literal_string()?])
-        }
-        _ => TableName::parse(parser),
-    };
+    let table = TableName::parse_or_path;
     Ok(if has_word(parser, "DETAIL") {
         Show::Detail(table(parser)?)
     } else if has_word(parser, "HISTORY") {

@@ -1,11 +1,13 @@
 //! Parses `CREATE TABLE`, whose clauses Spark allows in any order.
 
+use datafusion::sql::sqlparser::ast::TableVersion;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::columns::{column, stored_expression, typed_column};
 
+use super::dml::is_word;
 use crate::engine::dialect::{parenthesized, plain_text};
 use crate::engine::fragment::Sql;
 use crate::engine::table_name::TableName;
@@ -40,6 +42,14 @@ pub(in crate::sql) struct CreateTable {
     pub properties: Vec<(String, String)>,
     pub comment: Option<String>,
     pub query: Option<Sql>,
+    pub clone: Option<CloneOf>,
+}
+
+#[derive(Clone)]
+pub(in crate::sql) struct CloneOf {
+    pub source: TableName,
+    pub version: Option<Box<TableVersion>>,
+    pub is_shallow: bool,
 }
 
 pub(super) fn property_key(parser: &mut Parser) -> Result<String> {
@@ -114,7 +124,22 @@ impl CreateTable {
             properties,
             comment,
             query,
+            clone: None,
         }
+    }
+
+    fn checked(self) -> Result<Self> {
+        if let TableName::Path { format, .. } = &self.table
+            && (self.location.is_some()
+                || self.format.is_some_and(|using| using.to_string() != *format))
+        {
+            let using = self.format.map_or(format.clone(), |using| using.to_string());
+            return Err(Error::unsupported(format!(
+                "{} has its format and location in its name, so it cannot be {using} or elsewhere",
+                self.table
+            )));
+        }
+        Ok(self)
     }
 
     /// Parses a column, a constraint, or a column followed by constraints.
@@ -149,6 +174,22 @@ pub(super) fn existing(parser: &mut Parser, so_far: Existing) -> Result<Existing
 pub(super) fn create_table(parser: &mut Parser, so_far: Existing) -> Result<CreateTable> {
     let existing = existing(parser, so_far)?;
     let mut create = CreateTable::new(TableName::parse(parser)?, existing);
+    let is_shallow = is_word(parser, "SHALLOW");
+    if is_shallow || is_word(parser, "DEEP") || parser.peek_keyword(Keyword::CLONE) {
+        parser.expect_keyword_is(Keyword::CLONE)?;
+        let source = TableName::parse_or_path(parser)?;
+        let version = parser.maybe_parse_table_version()?.map(Box::new);
+        create.clone = Some(CloneOf { source, version, is_shallow });
+        while let Some(clause) =
+            parser.parse_one_of_keywords(&[Keyword::TBLPROPERTIES, Keyword::LOCATION])
+        {
+            match clause {
+                Keyword::LOCATION => create.location = Some(parser.parse_literal_string()?),
+                _ => create.properties.extend(parenthesized(parser, property)?),
+            }
+        }
+        return create.checked();
+    }
     if parser.peek_token_ref().token == Token::LParen {
         parenthesized(parser, |parser| create.item(parser))?;
     }
@@ -159,17 +200,7 @@ pub(super) fn create_table(parser: &mut Parser, so_far: Existing) -> Result<Crea
             return Err(Error::invalid("CREATE TABLE takes either columns or AS SELECT, not both"));
         }
     }
-    if let TableName::Path { format, .. } = &create.table
-        && (create.location.is_some()
-            || create.format.is_some_and(|using| using.to_string() != *format))
-    {
-        let using = create.format.map_or(format.clone(), |using| using.to_string());
-        return Err(Error::unsupported(format!(
-            "{} has its format and location in its name, so it cannot be {using} or elsewhere",
-            create.table
-        )));
-    }
-    Ok(create)
+    create.checked()
 }
 
 fn names(parser: &mut Parser) -> Result<Vec<String>> {

@@ -44,7 +44,7 @@ fn target(parser: &mut Parser, next: &[Keyword]) -> Result<(TableName, String)> 
     Ok((table, alias))
 }
 
-fn condition_after(parser: &mut Parser, keyword: Keyword) -> Result<Option<Sql>> {
+pub(super) fn condition_after(parser: &mut Parser, keyword: Keyword) -> Result<Option<Sql>> {
     parser.parse_keyword(keyword).then(|| Sql::expression(parser)).transpose()
 }
 

@@ -1,5 +1,6 @@
 //! Tells what kind a statement is, and parses all of it but its queries and expressions.
 
+pub(super) mod admin;
 pub(super) mod alter;
 pub(super) mod catalog;
 mod columns;
@@ -12,6 +13,7 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use self::admin::Admin;
 use self::alter::AlterTable;
 use self::catalog::{DATABASE, Edit, Show};
 use self::ddl::{CreateTable, Existing};
@@ -29,6 +31,7 @@ pub(super) enum Command {
     Alter(AlterTable),
     Insert(Insert, Prefix),
     Change(Change, Prefix),
+    Admin(TableName, Admin),
     Edit(Edit),
     Show(Show),
 }
@@ -46,12 +49,12 @@ impl Command {
         let unsupported = || {
             let words: Vec<_> = tokens.iter().take(2).map(|token| token.to_string()).collect();
             Error::unsupported(format!(
-                "'{} ...' is not supported; the statements are SELECT, EXPLAIN, CREATE, ALTER TABLE, DROP, COMMENT ON, INSERT, UPDATE, DELETE, TRUNCATE, MERGE, SHOW, DESCRIBE and USE",
+                "'{} ...' is not supported; the statements are SELECT, EXPLAIN, CREATE, ALTER TABLE, DROP, COMMENT ON, INSERT, UPDATE, DELETE, TRUNCATE, MERGE, OPTIMIZE, REORG, VACUUM, RESTORE, CONVERT, FSCK, SHOW, DESCRIBE and USE",
                 words.join(" ")
             ))
         };
         dialect::parse(tokens, |parser: &mut Parser| {
-            for kind in [Self::definition, Self::change, Self::query] {
+            for kind in [Self::definition, Self::admin, Self::change, Self::query] {
                 if let Some(command) = kind(parser)? {
                     return Ok(command);
                 }
@@ -81,7 +84,7 @@ impl Command {
                     } else {
                         Existing::Fail
                     };
-                    let (is_temporary, _) = (
+                    let (is_temporary, is_external) = (
                         parser.parse_one_of_keywords(&[TEMP, TEMPORARY]).is_some(),
                         parser.parse_keyword(Keyword::EXTERNAL),
                     );
@@ -90,7 +93,14 @@ impl Command {
                             Self::Edit(catalog::create_view(parser, existing, is_temporary)?)
                         }
                         Some(_) if !is_temporary => {
-                            Self::Create(ddl::create_table(parser, existing)?)
+                            let create = ddl::create_table(parser, existing)?;
+                            if is_external
+                                && create.location.is_none()
+                                && matches!(create.table, TableName::Named { .. })
+                            {
+                                return Err(Error::invalid("an EXTERNAL table needs a LOCATION"));
+                            }
+                            Self::Create(create)
                         }
                         _ => return Ok(None),
                     }
@@ -120,6 +130,10 @@ impl Command {
                 _ => return Ok(None),
             },
         ))
+    }
+
+    fn admin(parser: &mut Parser) -> Result<Option<Self>> {
+        Ok(admin::admin(parser)?.map(|(table, admin)| Self::Admin(table, admin)))
     }
 
     fn change(parser: &mut Parser) -> Result<Option<Self>> {

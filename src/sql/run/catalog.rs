@@ -46,6 +46,10 @@ impl Session {
                 self.drop(&table, if_exists, only_view).await
             }
             Edit::Rename(from, to) => self.rename(&from, &to).await,
+            Edit::AllowShortRetention(on) => {
+                self.names.state.lock().allows_short_retention = on;
+                Ok(())
+            }
             Edit::OverwriteDynamically(on) => {
                 self.names.state.lock().overwrites_dynamically = on;
                 Ok(())
@@ -54,7 +58,7 @@ impl Session {
     }
 
     /// The session's own entries for a temporary name, and else the warehouse's.
-    async fn edit_entries<T: Send>(
+    pub(super) async fn edit_entries<T: Send>(
         &self,
         is_temporary: bool,
         mut edit: impl FnMut(&mut Entries) -> Result<T> + Send,

@@ -112,8 +112,14 @@ impl Session {
                         )));
                     }
                     // Not to be created again in its folder if it has just been dropped.
-                    let in_place = CreateTable { existing: Existing::MustReplace, ..create };
-                    return self.create_at(&old_location.unwrap_or_default(), &in_place).await;
+                    let in_place =
+                        CreateTable { existing: Existing::MustReplace, ..create.clone() };
+                    let replaced =
+                        self.create_at(&old_location.unwrap_or_default(), &in_place).await;
+                    if replaced.is_err() && self.names.warehouse.get(&key).await?.as_ref() != old {
+                        continue;
+                    }
+                    return replaced;
                 }
                 (.., Some(location)) => {
                     self.check_not_managed(&location, &entries)?;
@@ -190,7 +196,8 @@ impl Session {
         let new = CreateTable { existing, ..create.clone() };
         if !create.is_delta() {
             let entry = create.files_entry(location.clone());
-            if create.query.is_some() {
+            if let Some(query) = &create.query {
+                let schema = Some(self.new_rows(query).await?.schema?.relaxed().to_json());
                 let report = self.create_at(&location, &new).await?;
                 let Entry::Files { format, partition_by, mut options, .. } = entry else {
                     unreachable!("it is files")
@@ -202,7 +209,7 @@ impl Session {
                     )
                 });
                 return Ok((
-                    Entry::Files { format, location, options, schema: None, partition_by },
+                    Entry::Files { format, location, options, schema, partition_by },
                     report,
                 ));
             }
@@ -220,6 +227,7 @@ impl Session {
         }
         let table = self.table_at(&location)?;
         let takes_over = create.query.is_none()
+            && create.clone.is_none()
             && (create.columns.is_empty()
                 || (existing == Existing::Fail && table.exists().await?));
         let report = match takes_over {
@@ -237,6 +245,9 @@ impl Session {
             Existing::Keep => SaveMode::Ignore,
             Existing::Replace | Existing::MustReplace => SaveMode::Overwrite,
         };
+        if let Some(of) = create.clone.as_ref().filter(|_| create.is_delta()) {
+            return self.clone_at(location, create, of, mode).await;
+        }
         let CreateTable {
             query,
             partition_by,

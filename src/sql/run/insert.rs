@@ -36,12 +36,21 @@ impl Session {
         if let Some(location) = self.names.location(&entry)? {
             return self.insert_into_table(self.table_at(&location)?, insert, prefix).await;
         }
-        let Entry::Files { format, location, options, schema, partition_by } = entry else {
+        let Entry::Files { format, location, options, schema, mut partition_by } = entry.clone()
+        else {
             return Err(Error::invalid(format!(
                 "{} is a view, which has no rows of its own",
                 insert.table
             )));
         };
+        let mut schema = schema.as_deref().map(Schema::from_json).transpose()?;
+        // New files must be like those that are there. The writer refuses any that cannot be read.
+        if (schema.is_none() || partition_by.is_empty())
+            && let Ok(stored) = self.names.files(&entry, &[]).await
+        {
+            partition_by = stored.partition_columns();
+            schema = Some(stored.schema);
+        }
         if prefix.is_explained
             || insert.replace_where.is_some()
             || !insert.partition.is_empty()
@@ -52,7 +61,7 @@ impl Session {
             ));
         }
         insert.query = Sql::fill("? ?", [&prefix.with, &insert.query]);
-        let rows = match schema.as_deref().map(Schema::from_json).transpose()? {
+        let rows = match schema {
             Some(schema) => {
                 let batches =
                     self.repeatable(insert.query, None, |batches, _| Ok(batches.into())).await?;

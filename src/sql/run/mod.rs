@@ -1,5 +1,6 @@
 //! What each kind of statement does.
 
+mod admin;
 mod catalog;
 mod change;
 mod completion;

@@ -52,7 +52,11 @@ impl RowGroupEncoder {
             let first =
                 first_leaves[in_place.or_else(|| stored.iter().position(|f| f == field))?];
             let leaves = first..first + column.leaves.len();
-            leaves.clone().all(is_sound).then_some(StoredColumn { footer, group, leaves })
+            (!column.has_bloom_filter && leaves.clone().all(is_sound)).then_some(StoredColumn {
+                footer,
+                group,
+                leaves,
+            })
         })
         .collect()
     }

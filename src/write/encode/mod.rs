@@ -4,6 +4,7 @@
 //! before it has seen any value. Booleans, wide decimals and nested columns go through `parquet`.
 
 mod bit_pack;
+pub(crate) mod bloom;
 mod chunk;
 #[cfg(feature = "engine")]
 pub(crate) mod copy;
@@ -28,7 +29,7 @@ use self::chunk::{Chunk, EncodedChunk, PAGE_ROWS};
 use crate::error::{Error, Result};
 use crate::format::definition::Definition;
 use crate::format::parquet_names::{Direction, renamed};
-use crate::format::schema::{DataType, Schema};
+use crate::format::schema::{DataType, Schema, same_name};
 
 enum Method {
     Numbers,
@@ -42,6 +43,7 @@ struct Column {
     field: FieldRef,
     method: Method,
     leaves: std::ops::Range<usize>,
+    has_bloom_filter: bool,
 }
 
 pub(crate) struct RowGroupEncoder {
@@ -112,6 +114,9 @@ impl RowGroupEncoder {
                 field: arrow_field.clone(),
                 method,
                 leaves: first..leaf,
+                has_bloom_filter: field.data_type.has_exact_bytes()
+                    && (definition.properties.bloom_columns.iter())
+                        .any(|path| matches!(&path[..], [name] if same_name(name, &field.name))),
             });
         }
 
@@ -193,6 +198,12 @@ impl RowGroupEncoder {
                         leaves.push(Leaf::Library(writer.close()?));
                     }
                 }
+            }
+            if column.has_bloom_filter
+                && let Some(Leaf::Own(chunk)) = leaves.last_mut()
+            {
+                let stored = chunk.close.metadata.column_type();
+                chunk.close.bloom_filter = Some(bloom::filter_of(&arrays, stored)?);
             }
         }
         Ok(EncodedRowGroup { rows: rows as u64, leaves })

@@ -1,5 +1,7 @@
 //! The statements that need the query engine.
 
+use std::time::Duration;
+
 use lakebed::arrow::array::AsArray;
 use lakebed::arrow::datatypes::Int64Type;
 use lakebed::{AsOf, ChangeReport, DataType, Field, Outcome, Result, When};
@@ -61,6 +63,21 @@ impl Client {
                 .map(altered),
             Allow(v) => table.alter().drop_constraint(format!("not_{v}")).await.map(altered),
             Switch(key, value) => table.alter().set_property(*key, *value).await.map(altered),
+            Optimize(kind) => {
+                let columns = if *kind == 1 { &["id", "v"][..] } else { &[] };
+                let report =
+                    table.optimize().zorder_by(columns.iter().copied()).purge(*kind == 2).await?;
+                Ok(Answer::of(report.committed, report.version))
+            }
+            Vacuum(hours) => {
+                let report =
+                    table.vacuum().retain(Duration::from_secs(hours * 3600)).force(true).await?;
+                Ok(Answer::of(report.committed, report.version))
+            }
+            Restore(version) => {
+                let report = table.restore(AsOf::Version(*version)).await?;
+                Ok(Answer::of(report.committed, report.version))
+            }
             Query(condition) => {
                 let batches = table.read().filter(sql(condition)).collect().await?;
                 let mut found: Vec<_> = batches.iter().flat_map(rows::of_batch).collect();

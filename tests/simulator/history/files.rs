@@ -11,6 +11,14 @@ pub struct Commit {
     pub bytes: Bytes,
     /// Whose it is, as the store saw it and not as the library says.
     pub statement: usize,
+    pub time_ms: i64,
+}
+
+/// A data or vector file that is gone.
+pub struct Deletion {
+    pub bytes: Bytes,
+    pub statement: Option<usize>,
+    pub time_ms: i64,
 }
 
 #[derive(Default)]
@@ -18,6 +26,7 @@ pub struct Files {
     pub stored: BTreeMap<Path, (ObjectMeta, Bytes)>,
     /// By version.
     pub commits: Vec<Commit>,
+    pub deleted: BTreeMap<Path, Deletion>,
     pub violations: Vec<String>,
     puts: u64,
 }
@@ -50,7 +59,12 @@ impl Files {
         match version_of_commit(&path) {
             Some(version) if version == self.commits.len() => {
                 let statement = statement.expect("only statements commit");
-                self.commits.push(Commit { path: path.clone(), bytes: bytes.clone(), statement });
+                self.commits.push(Commit {
+                    path: path.clone(),
+                    bytes: bytes.clone(),
+                    statement,
+                    time_ms: now_ms,
+                });
             }
             Some(version) => self.violations.push(format!(
                 "statement {statement:?} wrote version {version} when {} was next",

@@ -8,8 +8,10 @@ use lakebed::object_store::memory::InMemory;
 use lakebed::{ErrorKind, Options, Snapshot, Split, Table};
 
 use super::client::{Answer, counter};
-use super::files::{Files, is_in_log};
+use super::files::{Commit, Files, is_in_log};
 use super::model::Model;
+#[cfg(feature = "engine")]
+use super::statement::EngineStatement;
 use super::statement::{Layout, Row, Statement};
 use super::{Call, LOCATION, rows};
 
@@ -41,7 +43,7 @@ impl Judge<'_> {
                 matches!(statement, Statement::Create),
                 "version {version} is {statement:?}"
             );
-            let next = model.after(statement, self.layout);
+            let next = model.after(statement, self.layout, &versions);
             model = next
                 .unwrap_or_else(|| panic!("version {version} should have refused {statement:?}"));
             versions.push(model.clone());
@@ -49,7 +51,7 @@ impl Judge<'_> {
         versions
     }
 
-    /// Reads every version from its commits, cleaned up or not, and the data files that are left.
+    /// Reads every version from its commits and data files, deleted or not.
     /// Then it reads the last one as the log stands, checkpoints and all.
     async fn check_versions(&self, versions: &[Model]) {
         let (store, mut decoded) = (Arc::new(InMemory::new()), HashMap::new());
@@ -59,10 +61,15 @@ impl Judge<'_> {
         for (path, (_, bytes)) in data {
             store.put(path, bytes.clone().into()).await.unwrap();
         }
+        for (path, deletion) in &self.files.deleted {
+            store.put(path, deletion.bytes.clone().into()).await.unwrap();
+        }
         let table = open();
         for (commit, model) in self.files.commits.iter().zip(versions) {
             store.put(&commit.path, commit.bytes.clone().into()).await.unwrap();
-            check_snapshot(&store, &table.snapshot().await.unwrap(), model, &mut decoded).await;
+            let snapshot = table.snapshot().await.unwrap();
+            check_snapshot(&store, &snapshot, model, &mut decoded).await;
+            self.check_deletions(&snapshot).await;
         }
         for commit in &self.files.commits {
             store.delete(&commit.path).await.unwrap();
@@ -75,18 +82,72 @@ impl Judge<'_> {
         check_snapshot(&store, &latest, versions.last().unwrap(), &mut decoded).await;
     }
 
+    /// Only a vacuum may delete a file of a version, once that version has expired.
+    async fn check_deletions(&self, snapshot: &Snapshot) {
+        const MAX_SKEW_MS: i64 = 600_000;
+        let (version, splits) = (snapshot.version(), snapshot.scan().plan().await.unwrap().splits);
+        let ended_ms = self.files.commits.get(version as usize + 1).map(|next| next.time_ms);
+        for (path, deletion) in &self.files.deleted {
+            let name = path.filename().unwrap();
+            let vector_id = name
+                .strip_prefix("deletion_vector_")
+                .map(|id| z85::encode(uuid::Uuid::parse_str(&id[..36]).unwrap().as_bytes()));
+            let has_it = |Split { file, .. }: &Split| {
+                file.path.ends_with(name)
+                    || file
+                        .deletion_vector
+                        .as_ref()
+                        .is_some_and(|vector| Some(&vector.path_or_inline_dv) == vector_id.as_ref())
+            };
+            let retention_ms =
+                deletion.statement.and_then(|call| self.calls[call].statement.retention_ms());
+            let has_expired = |(ended_ms, retention_ms): (i64, i64)| {
+                ended_ms + (retention_ms - MAX_SKEW_MS).max(0) <= deletion.time_ms
+            };
+            assert!(
+                !splits.iter().any(has_it) || ended_ms.zip(retention_ms).is_some_and(has_expired),
+                "version {version} lost {path}"
+            );
+        }
+    }
+
+    /// Whether a vacuum may have taken files that `call` had yet to read.
+    fn is_overtaken(&self, call: &Call) -> bool {
+        let is_vacuum =
+            |commit: &Commit| self.calls[commit.statement].statement.retention_ms().is_some();
+        let first = if call.statement.reads_history() { 0 } else { call.versions_before };
+        self.files.commits[first..].iter().any(is_vacuum)
+    }
+
     fn check_call(&self, number: usize, call: &Call, versions: &[Model]) {
         let commits = self.files.commits.iter().zip(0..);
         let own: Vec<u64> = commits
             .filter(|(commit, _)| commit.statement == number)
             .map(|(_, version)| version)
             .collect();
+        // A vacuum commits its start and its end, and may fail between them.
+        if call.statement.retention_ms().is_some() {
+            let is_right = match &call.end {
+                Some((Ok(Answer::Committed(version)), _)) => own.contains(version),
+                Some((Ok(_), _)) => own.is_empty(),
+                Some((Err(error), _)) => {
+                    [ErrorKind::Io, ErrorKind::Conflict, ErrorKind::UnknownOutcome]
+                        .contains(&error.kind())
+                }
+                None => true,
+            };
+            return assert!(
+                is_right && own.len() <= 2,
+                "statement {number} committed {own:?}: {call:?}"
+            );
+        }
         let Some((answer, versions_after)) = &call.end else {
             return assert!(own.len() <= 1, "{call:?} crashed, and committed {own:?}");
         };
         // Each of these was the latest at some time during the call.
         let current = call.versions_before.saturating_sub(1)..*versions_after;
-        let after = |version: usize| versions[version].after(&call.statement, self.layout);
+        let after =
+            |version: usize| versions[version].after(&call.statement, self.layout, versions);
         let is_right = match answer {
             Ok(Answer::Committed(version)) => own == [*version],
             Err(error) if error.kind() == ErrorKind::UnknownOutcome => {
@@ -127,6 +188,10 @@ impl Judge<'_> {
             Err(error) => match error.kind() {
                 ErrorKind::Io => error.to_string().contains("timed out"),
                 ErrorKind::Conflict => true,
+                ErrorKind::Corrupt if error.to_string().contains("vacuumed") => {
+                    self.is_overtaken(call)
+                }
+                ErrorKind::NotFound if call.statement.is_by_hand() => self.is_overtaken(call),
                 ErrorKind::NotFound | ErrorKind::InvalidInput if call.statement.reads_history() => {
                     true
                 }
@@ -194,10 +259,18 @@ async fn check_snapshot(
 impl Statement {
     fn reads_history(&self) -> bool {
         #[cfg(feature = "engine")]
-        if let Self::Engine(super::statement::EngineStatement::Changes(_)) = self {
+        if let Self::Engine(EngineStatement::Changes(_) | EngineStatement::Restore(_)) = self {
             return true;
         }
         matches!(self, Self::TimeTravel(_))
+    }
+
+    fn retention_ms(&self) -> Option<i64> {
+        #[cfg(feature = "engine")]
+        if let Self::Engine(EngineStatement::Vacuum(hours)) = self {
+            return Some(*hours as i64 * 3_600_000);
+        }
+        None
     }
 
     fn is_by_hand(&self) -> bool {

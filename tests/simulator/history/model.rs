@@ -23,8 +23,9 @@ impl Condition {
 }
 
 impl Model {
-    /// The table after `statement`, or `None` if that must be refused.
-    pub fn after(&self, statement: &Statement, layout: &Layout) -> Option<Self> {
+    /// The table after `statement`, or `None` if that must be refused. `history` has every version.
+    #[cfg_attr(not(feature = "engine"), expect(unused_variables))]
+    pub fn after(&self, statement: &Statement, layout: &Layout, history: &[Self]) -> Option<Self> {
         let mut next = self.clone();
         match statement {
             Statement::Append(..) if self.has_applied(statement) => {}
@@ -41,7 +42,7 @@ impl Model {
             Statement::Count(condition, row) => next.insert_count(*condition, *row),
             Statement::Increment => next.counter += 1,
             #[cfg(feature = "engine")]
-            Statement::Engine(statement) => next.change(statement)?,
+            Statement::Engine(statement) => next.change(statement, history)?,
             Statement::Create | Statement::Repack | Statement::Compact => {}
             Statement::Checkpoint | Statement::Scan | Statement::TimeTravel(_) => {}
         }
@@ -59,7 +60,7 @@ impl Model {
     }
 
     #[cfg(feature = "engine")]
-    fn change(&mut self, statement: &EngineStatement) -> Option<()> {
+    fn change(&mut self, statement: &EngineStatement, history: &[Self]) -> Option<()> {
         use EngineStatement::*;
         match statement {
             Delete(condition) => self.rows.retain(|row| !condition.holds(row)),
@@ -88,7 +89,12 @@ impl Model {
             AddColumn(number) => self.added_columns.insert(*number).then_some(())?,
             Forbid(v) => self.forbidden.insert(*v).then_some(())?,
             Allow(v) => self.forbidden.remove(v).then_some(())?,
-            Switch(..) | Query(_) | Changes(_) => {}
+            Restore(version) => {
+                let Self { rows, added_columns, forbidden, .. } =
+                    history.get(*version as usize)?.clone();
+                (self.rows, self.added_columns, self.forbidden) = (rows, added_columns, forbidden)
+            }
+            Switch(..) | Query(_) | Changes(_) | Optimize(_) | Vacuum(_) => {}
         }
         Some(())
     }

@@ -57,6 +57,11 @@ pub enum EngineStatement {
     Query(Condition),
     /// From this many versions back.
     Changes(u64),
+    /// A plain one, a z-order by `id` and `v`, or a purge.
+    Optimize(i64),
+    /// With this many hours of retention.
+    Vacuum(u64),
+    Restore(u64),
 }
 
 #[derive(Clone, Debug)]
@@ -120,14 +125,14 @@ impl Statement {
             8 => Self::Checkpoint,
             9 => Self::Scan,
             #[cfg(feature = "engine")]
-            26.. => Self::Compact,
+            32.. => Self::Compact,
             #[cfg(feature = "engine")]
             11.. => Self::Engine(EngineStatement::roll(kind - 11, dice)),
             _ => Self::TimeTravel(dice.below(12) as u64),
         }
     }
 
-    pub const KINDS: u8 = if cfg!(feature = "engine") { 29 } else { 11 };
+    pub const KINDS: u8 = if cfg!(feature = "engine") { 34 } else { 11 };
 }
 
 #[cfg(feature = "engine")]
@@ -152,7 +157,10 @@ impl EngineStatement {
                 Self::Switch(key, if value == "true" && dice.one_in(4) { "false" } else { value })
             }
             13 => Self::Query(condition(dice)),
-            _ => Self::Changes(dice.below(4) as u64),
+            14 => Self::Changes(dice.below(4) as u64),
+            15 | 16 => Self::Optimize(dice.below(3)),
+            17 | 18 => Self::Vacuum(dice.pick(&[0, 0, 24])),
+            _ => Self::Restore(dice.below(5) as u64),
         }
     }
 }

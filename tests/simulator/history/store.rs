@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt};
 use lakebed::object_store::path::Path;
 use lakebed::object_store::*;
 
-use super::files::{Put, is_in_log, version_of_commit};
+use super::files::{Deletion, Put, is_in_log, version_of_commit};
 use super::world::{DAY_MS, Process, State};
 
 tokio::task_local! {
@@ -210,9 +210,16 @@ impl ObjectStore for Connection {
         let connection = self.clone();
         let delete = move |path: Path| {
             let (connection, doomed) = (connection.clone(), path.clone());
+            let statement = STATEMENT.try_get().ok();
             let remove = move |state: &mut State| {
-                if state.files.stored.remove(&doomed).is_some() && is_in_log(&doomed) {
-                    state.count("log files cleaned up");
+                match state.files.stored.remove(&doomed) {
+                    Some(_) if is_in_log(&doomed) => state.count("log files cleaned up"),
+                    Some((_, bytes)) => {
+                        state.count("other files deleted");
+                        let deletion = Deletion { bytes, statement, time_ms: state.now_ms };
+                        state.files.deleted.insert(doomed.clone(), deletion);
+                    }
+                    None => {}
                 }
                 Ok(doomed.clone())
             };

@@ -291,12 +291,11 @@ pub(super) fn split<'a>(
         if let Some(what) = bad_quote {
             scanner.records.findings.fault(row, format!("a quoted field {what}; a quote inside one must be doubled, unless the option escape says otherwise, and an empty option quote turns quoting off"));
         } else if scanner.is_blank_from(first_cell) {
-            // A spreadsheet saves an empty row as separators alone. In one column, `""` is a NULL.
+            // A spreadsheet saves an empty row as separators alone. A row with quotes was meant.
             let is_kept = found == width
                 && (options.keeps_empty_rows
                     || (width == 1 && span.start < span.end)
-                    || (options.empty_value.is_some()
-                        && text[span.range()].bytes().any(|byte| Some(byte) == options.quote)));
+                    || text[span.range()].bytes().any(|byte| Some(byte) == options.quote));
             if !is_kept {
                 scanner.records.cells.truncate(first_cell);
                 continue;

@@ -96,11 +96,22 @@ impl Sample {
         let at = self.rows.iter().position(is_full).filter(|at| *at > 0 && self.width > 1)?;
         let (above, header, below) = (&self.rows[..at], &self.rows[at], &self.rows[at + 1..]);
         let is_header = match header.follows_blank {
-            true => !is_typed(&header.cells[0]),
+            true => {
+                !is_typed(&header.cells[0])
+                    && above.iter().all(|row| row.filled().count() < header.filled().count())
+            }
             false => {
-                above.iter().all(is_title)
-                    && !header.has_typed_cell()
-                    && below.iter().any(Row::has_typed_cell)
+                let is_named = header.filled().count() == self.width;
+                let is_lone = |row: &Row| row.filled().count() == 1;
+                // One column of text may have semicolons in it, but no commas without quotes.
+                let is_plain_title = |row: &Row| {
+                    is_lone(row) && (row.cells.len() == self.width || self.separator == ",")
+                };
+                let has_title = match below.iter().any(Row::has_typed_cell) {
+                    true => above.iter().all(|row| is_title(row) && (is_named || is_lone(row))),
+                    false => is_named && !below.is_empty() && above.iter().all(is_plain_title),
+                };
+                has_title && !header.has_typed_cell()
             }
         };
         is_header.then_some(at)
@@ -182,7 +193,13 @@ pub(super) fn read(
             Err(Error::invalid("no row is near the start of the file"))
         };
     };
-    if first.cells.is_empty() {
+    let has_bad_quote = |separator: &&str| {
+        Sample::of(piece, first.start, separator, options)
+            .rows
+            .first()
+            .is_some_and(|row| row.cells.is_empty())
+    };
+    if first.cells.is_empty() || (first.cells.len() == 1 && candidates.iter().any(has_bad_quote)) {
         return Err(Error::invalid(format!(
             "line {}: its quotes do not match; an empty option quote turns quoting off",
             line_at(first.start)

@@ -171,6 +171,12 @@ pub(super) struct Evidence {
     pub two_way: Option<String>,
     /// A value that is not in the standard spelling.
     pub unusual: Option<String>,
+    /// One such as `1.250`, which a decimal comma would make a thousand times as much.
+    pub lone_point: Option<String>,
+    /// One such as `1.250,5` shows that points group digits.
+    pub has_grouping_points: bool,
+    /// For each notation, how many of the values it cannot read.
+    pub misses: [u64; 6],
 }
 
 impl Default for Evidence {
@@ -183,6 +189,9 @@ impl Default for Evidence {
             is_convincing: false,
             two_way: None,
             unusual: None,
+            lone_point: None,
+            has_grouping_points: false,
+            misses: [0; 6],
         }
     }
 }
@@ -200,11 +209,20 @@ impl Evidence {
         let is_default = !notations.has_pattern() && !notations.has_decimal_comma;
         match is_default.then(|| Fits::quickly(text.as_bytes())).flatten() {
             Some(fits) if fits.0[0] & wanted != 0 => {
-                (self.fits, self.values, self.is_convincing) =
-                    (self.fits.and(fits), self.values + 1, true)
+                self.count(fits, wanted);
+                self.is_convincing = true;
             }
             _ => self.see_unusual(text.trim(), wanted, notations),
         }
+    }
+
+    #[inline]
+    fn count(&mut self, fits: Fits, wanted: Kinds) {
+        (self.fits, self.values) = (self.fits.and(fits), self.values + 1);
+        self.misses
+            .iter_mut()
+            .zip(fits.0)
+            .for_each(|(misses, kinds)| *misses += u64::from(kinds & wanted == 0));
     }
 
     fn see_unusual(&mut self, text: &str, wanted: Kinds, notations: &Notations) {
@@ -215,7 +233,13 @@ impl Evidence {
         if fits.any() & wanted == 0 {
             return self.see_word(text);
         }
-        (self.fits, self.values) = (self.fits.and(fits), self.values + 1);
+        self.count(fits, wanted);
+        if text.contains('.') && fits.in_notation(Notation::DecimalComma) != 0 {
+            match fits.in_notation(Notation::Standard) {
+                0 => self.has_grouping_points = true,
+                _ => drop(self.lone_point.get_or_insert_with(|| text.to_owned())),
+            }
+        }
         // `12E3` and `(12)` are as likely codes.
         let is_code = fits.any() & NUMBERS != 0
             && fits.any() & (LONG | TIMES) == 0
@@ -242,10 +266,13 @@ impl Evidence {
         self.values += later.values;
         self.words += later.words;
         self.is_convincing |= later.is_convincing;
+        self.has_grouping_points |= later.has_grouping_points;
+        self.misses.iter_mut().zip(later.misses).for_each(|(own, other)| *own += other);
         for (own, other) in [
             (&mut self.first_word, later.first_word),
             (&mut self.two_way, later.two_way),
             (&mut self.unusual, later.unusual),
+            (&mut self.lone_point, later.lone_point),
         ] {
             *own = own.take().or(other);
         }

@@ -13,12 +13,12 @@ use super::pieces::{Piece, in_parallel};
 use super::plan::Plan;
 use super::records::{Fault, Findings, Records};
 use super::survey::at_byte;
-use super::{TextFiles, values};
+use super::{TextFiles, repeats, values};
 use crate::error::{Error, Result};
 use crate::files::read::dataset::{FileBatches, named_batch};
 use crate::files::read::inputs::Ahead;
 use crate::files::read::options::Mode;
-use crate::format::schema::DataType;
+use crate::format::schema::{DataType, Schema};
 use crate::write::source::Tally;
 
 struct Loaded {
@@ -30,12 +30,13 @@ struct Loaded {
 type Columns<'a> = Vec<(&'a Plan, ArrayRef)>;
 
 impl TextFiles {
-    pub fn batches(self: &Arc<Self>, tally: Arc<Tally>) -> FileBatches {
+    /// They have at least those of the `wanted` columns that their file has.
+    pub fn batches(self: &Arc<Self>, wanted: Schema, tally: Arc<Tally>) -> FileBatches {
         let files = self.clone();
-        stream::once(async move { files.start(tally) }).try_flatten().boxed()
+        stream::once(async move { files.start(wanted, tally) }).try_flatten().boxed()
     }
 
-    fn start(self: Arc<Self>, tally: Arc<Tally>) -> Result<FileBatches> {
+    fn start(self: Arc<Self>, wanted: Schema, tally: Arc<Tally>) -> Result<FileBatches> {
         let request = self.layouts.request.clone();
         tally.schema_holds.store(true, Ordering::Relaxed);
         *tally.bad_records.lock() = (request.options.mode != Mode::FailFast).then_some(0);
@@ -45,9 +46,15 @@ impl TextFiles {
             .as_ref()
             .map(|path| RejectsFile::create(path, &request))
             .transpose()?;
-        let files = self.clone();
-        let work =
-            move |piece: &Piece| files.layouts.request.inputs[piece.file].named(files.load(piece));
+        // Any other column may have a value that makes its record a bad one.
+        let is_needed = |plan: &Plan| {
+            self.is_guess() || !plan.is_inferred || wanted.field(&plan.field.name).is_some()
+        };
+        let (files, needed): (_, Vec<_>) =
+            (self.clone(), self.root.children.iter().map(is_needed).collect());
+        let work = move |piece: &Piece| {
+            files.layouts.request.inputs[piece.file].named(files.load(piece, &needed))
+        };
         let loaded = in_parallel(self.layouts.pieces(usize::MAX, Ahead::ToTheEnd), work);
         let next = move |(mut loaded, mut rejects, mut first): (
             stream::BoxStream<'static, _>,
@@ -101,9 +108,9 @@ impl TextFiles {
     }
 
     /// `None` if it shows that the guess was wrong. Also how many bytes it consumed.
-    fn load(&self, piece: &Piece) -> Result<(Option<Loaded>, usize)> {
+    fn load(&self, piece: &Piece, needed: &[bool]) -> Result<(Option<Loaded>, usize)> {
         let mode = self.layouts.request.options.mode;
-        let (records, mut findings, columns) = self.columns(piece)?;
+        let (records, mut findings, columns) = self.columns(piece, needed)?;
         for (plan, column) in columns.iter().filter(|(plan, _)| !plan.field.nullable) {
             let reason = || {
                 format!("column '{}' is NOT NULL, but the record has no value for it", plan.path)
@@ -139,14 +146,18 @@ impl TextFiles {
         Ok((Some(Loaded { file: piece.file, batch, bad }), records.consumed))
     }
 
-    fn columns<'a>(&self, piece: &'a Piece) -> Result<(Records<'a>, Findings, Columns<'_>)> {
+    fn columns<'a>(
+        &self,
+        piece: &'a Piece,
+        needed: &[bool],
+    ) -> Result<(Records<'a>, Findings, Columns<'_>)> {
         let mut columns = Vec::new();
         if let Layout::Json(framing) = self.layouts.files[piece.file] {
             let mut records = json_columns::split(&piece.text, piece.is_last, framing, &self.root)
                 .map_err(|fault| at_byte(piece, fault))?;
             let (builder, mut findings) =
                 (Builder::new(&piece.text, &self.reading), std::mem::take(&mut records.findings));
-            for (at, plan) in self.root.children.iter().enumerate() {
+            for (at, plan) in self.root.children.iter().enumerate().filter(|(at, _)| needed[*at]) {
                 columns.push((
                     plan,
                     builder.column(records.spans(at).collect(), plan, &mut findings)?,
@@ -159,8 +170,11 @@ impl TextFiles {
         let mut is_malformed = vec![false; records.rows.len()];
         findings.faults.iter().for_each(|fault| is_malformed[fault.row] = true);
         for (at, name) in names.into_iter().enumerate() {
-            let Some(plan) = self.root.position(name).map(|position| &self.root.children[position])
-            else {
+            let position = self.root.position(name);
+            if position.is_some_and(|position| !needed[position]) {
+                continue;
+            }
+            let Some(plan) = position.map(|position| &self.root.children[position]) else {
                 // Only a column without a name gets past a given schema.
                 let filled = records.column(at).enumerate().filter(|(_, cell)| cell.is_some());
                 filled.for_each(|(row, _)| {
@@ -176,6 +190,15 @@ impl TextFiles {
             {
                 true => {
                     json_columns::of_cells(records.column(at), plan, &self.reading, &mut findings)?
+                }
+                false
+                    if plan.field.data_type == DataType::String
+                        && !plan.is_empty
+                        && *plan
+                            .has_many_repeats
+                            .get_or_init(|| repeats::are_many(records.column(at))) =>
+                {
+                    repeats::dictionary(records.column(at))
                 }
                 false => values::column(records.column(at), plan, &self.reading, &mut findings)?,
             };

@@ -17,13 +17,15 @@ mod pieces;
 mod plan;
 mod quick;
 mod records;
+mod repeats;
 mod shape;
 mod survey;
 mod values;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, RecordBatch};
 
 use self::layout::{LINE_COLUMN, Layout, Layouts};
 use self::notation::Notations;
@@ -37,6 +39,7 @@ use super::options::Mode;
 use crate::error::{Error, Result};
 use crate::files::format::FileFormat;
 use crate::format::cast::Rejection;
+use crate::format::partition;
 use crate::format::schema::{DataType, Field, Schema, same_name};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -102,10 +105,20 @@ impl TextFiles {
             })
         };
         let separator = heads().next().map_or("", |(head, _)| &head.syntax.separator);
+        let is_shared = heads().all(|(head, _)| head.syntax.separator == separator);
+        let separator = if is_shared { separator } else { "" };
         let mut planner = Planner::new(notations, separator, given.declared.is_some());
         let root = inputs[0].named(planner.root(&survey.records, known))?;
         if is_guess && (planner.is_shaky || root.children.is_empty()) {
             return Ok(None);
+        }
+        if let (Some(fault), true) = (
+            &survey.first_fault,
+            root.children.is_empty()
+                && options.mode != Mode::Permissive
+                && given.schema().is_none(),
+        ) {
+            return Err(fault.clone().context("no record could be read"));
         }
         if root.children.is_empty() && !survey.has_bad_records && given.schema().is_none() {
             return inputs[0]
@@ -188,7 +201,7 @@ fn known_types(layouts: &Layouts) -> Option<Schema> {
 }
 
 /// A few values that are not from a file's contents, such as those in the names of folders.
-pub(super) fn typed_column(
+pub(crate) fn typed_column(
     name: &str,
     texts: &[Option<&str>],
     known: Option<&Field>,
@@ -207,7 +220,14 @@ pub(super) fn typed_column(
         .plan(name, name, &shape, known)
         .or_else(|_| planner.plan(name, name, &shape, Some(&text)))?;
     let values = values::column(texts.iter().copied(), &plan, &reading, &mut findings)?;
+    // `1.1` and `1.10` are two folders, and must stay two values.
+    let distinct = partition::keys(&RecordBatch::try_from_iter([(name, values.clone())])?)?
+        .into_iter()
+        .collect::<HashSet<_>>();
     match findings.faults.into_iter().next() {
+        None if known.is_none() && distinct.len() < texts.iter().collect::<HashSet<_>>().len() => {
+            typed_column(name, texts, Some(&text))
+        }
         Some(fault) => Err(Rejection::at(fault.row, fault.reason)),
         None => Ok((plan.field, values)),
     }

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use chrono::{Month, NaiveDate, NaiveTime};
 
 use crate::files::read::options::ReadOptions;
+use crate::format::schema::DataType;
 use crate::format::time_pattern::TimePattern;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,6 +56,13 @@ impl Notations {
 
     pub fn has_pattern(&self) -> bool {
         !self.patterns.is_empty()
+    }
+
+    pub fn has_pattern_for(&self, data_type: &DataType) -> bool {
+        let is_for_it = |pattern: &TimePattern| {
+            *data_type == DataType::Date || pattern.printed.contains(['H', 'I'])
+        };
+        data_type.is_temporal() && self.patterns.iter().any(is_for_it)
     }
 
     pub fn allows(&self, notation: Notation) -> bool {

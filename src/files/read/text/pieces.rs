@@ -26,8 +26,10 @@ pub(super) struct Piece {
 }
 
 pub(super) fn count_lines(text: &str) -> u64 {
-    let count = |end| memchr::memchr_iter(end, text.as_bytes()).count() as u64;
-    Some(count(b'\n')).filter(|lines| *lines > 0).unwrap_or_else(|| count(b'\r'))
+    let bytes = text.as_bytes();
+    let lone_returns =
+        memchr::memchr_iter(b'\r', bytes).filter(|at| bytes.get(at + 1) != Some(&b'\n'));
+    (memchr::memchr_iter(b'\n', bytes).count() + lone_returns.count()) as u64
 }
 
 /// Where the line at `start` ends, and where the next one starts.

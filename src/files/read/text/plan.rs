@@ -1,8 +1,12 @@
 //! Decides each column's type and notation from the evidence, or says why it cannot.
 
+use std::sync::OnceLock;
+
 use foldhash::HashMap;
 
-use super::evidence::{ANY_INFERRED, Evidence, INFERRED, Kinds, SHORT_YEAR, telling_kind};
+use super::evidence::{
+    ANY_INFERRED, Evidence, INFERRED, Kinds, SHORT_YEAR, is_typed, telling_kind,
+};
 use super::notation::{Notation, Notations};
 use super::shape::{MAX_KEYS, Object, Shape, quoted_key};
 use crate::error::{Error, Result};
@@ -29,6 +33,8 @@ pub(super) struct Plan {
     /// A struct's fields, an array's elements, or a map's keys and values.
     pub children: Vec<Plan>,
     pub quoted_keys: Vec<String>,
+    /// Decided once, as a writer converts every batch to the layout of its first.
+    pub has_many_repeats: OnceLock<bool>,
     positions: HashMap<String, usize>,
 }
 
@@ -45,6 +51,7 @@ impl Plan {
             is_empty: false,
             children,
             quoted_keys,
+            has_many_repeats: OnceLock::new(),
             positions,
         }
     }
@@ -71,12 +78,13 @@ const DATES: Rivals = Rivals {
 
 pub(super) struct Planner<'a> {
     pub notations: &'a Notations,
-    /// Of a CSV file, which hints at its decimal mark.
+    /// That of all the CSV files, which hints at their decimal mark.
     pub separator: &'a str,
     /// The given schema has every column and field.
     pub is_declared: bool,
     /// The notations that some column can only be in.
     pub habits: Vec<Notation>,
+    has_grouping_points: bool,
     /// Later rows could change a plan without looking wrong in it.
     pub is_shaky: bool,
     pub notices: Vec<String>,
@@ -89,6 +97,7 @@ impl<'a> Planner<'a> {
             separator,
             is_declared,
             habits: Vec::new(),
+            has_grouping_points: false,
             is_shaky: false,
             notices: Vec::new(),
         }
@@ -97,6 +106,7 @@ impl<'a> Planner<'a> {
     /// The plan of whole records, with the columns that they have.
     pub fn root(&mut self, records: &Object, known: Option<&Schema>) -> Result<Plan> {
         for (name, Shape { plain, .. }) in &records.members {
+            self.has_grouping_points |= plain.has_grouping_points && plain.words == 0;
             let known = known.and_then(|known| known.field(name));
             let wanted = known.map_or(ANY_INFERRED, |field| telling_kind(&field.data_type));
             let fits = |notation: &Notation| plain.fits.in_notation(*notation) & wanted != 0;
@@ -212,11 +222,12 @@ impl<'a> Planner<'a> {
             }
             (Some(data_type), ..) => {
                 let notation = self.notation(path, &shape.plain, telling_kind(data_type), false)?;
-                let fallback = if data_type.is_temporal() && self.notations.has_pattern() {
-                    Notation::Pattern
-                } else {
-                    Notation::Standard
-                };
+                let fallback =
+                    if self.notations.has_pattern_for(data_type) && !path.ends_with("[key]") {
+                        Notation::Pattern
+                    } else {
+                        Notation::Standard
+                    };
                 return Ok(Plan {
                     notation: notation.unwrap_or(fallback),
                     ..Plan::new(field(data_type.clone()), path, false, Vec::new())
@@ -240,6 +251,15 @@ impl<'a> Planner<'a> {
 
     fn infer(&mut self, path: &str, seen: &Evidence) -> Result<(DataType, Notation)> {
         let text = (DataType::String, Notation::Standard);
+        let is_unit = |c: char| "$€£¥% ".contains(c);
+        if let Some(word) = seen.first_word.as_ref().filter(|word| {
+            word.contains(|c| c != ' ' && is_unit(c)) && is_typed(word.trim_matches(is_unit))
+        }) {
+            self.notices.push(format!(
+                "column '{path}' is text because of the unit in values such as '{word}'"
+            ));
+            return Ok(text);
+        }
         if seen.is_plainly_text() || seen.values == 0 {
             return Ok(text);
         }
@@ -319,7 +339,7 @@ impl<'a> Planner<'a> {
                     if second == Notation::DecimalComma
                         && is_inferred
                         && self.separator == ","
-                        && !self.notations.has_decimal_comma =>
+                        && !(self.notations.has_decimal_comma || self.has_grouping_points) =>
                 {
                     if has_points {
                         None
@@ -332,9 +352,32 @@ impl<'a> Planner<'a> {
                 _ if seen.two_way.is_none() => Some(first),
                 _ => return Err(unclear(rivals)),
             }
+        } else if !is_inferred {
+            // The odd values out are the bad records.
+            use Notation::*;
+            let allowed = [Pattern, Standard, Grouped, DecimalComma, MonthFirst, DayFirst]
+                .into_iter()
+                .filter(|one| self.notations.allows(*one));
+            match allowed.min_by_key(|one| seen.misses[*one as usize]).filter(|_| seen.values > 0) {
+                Some(DecimalComma) if seen.two_way.is_some() => return Err(unclear(&NUMBERS)),
+                Some(MonthFirst | DayFirst) if seen.two_way.is_some() => {
+                    return Err(unclear(&DATES));
+                }
+                commonest => commonest,
+            }
         } else {
             None
         };
+        let points_group =
+            self.separator == ";" || self.notations.has_decimal_comma || self.has_grouping_points;
+        if let (Some(Notation::DecimalComma), Some(example), false) =
+            (chosen, &seen.lone_point, points_group)
+        {
+            return Err(Error::invalid(format!(
+                "column '{path}' has values such as '{example}' beside decimal commas, and {}",
+                NUMBERS.question
+            )));
+        }
         self.is_shaky |= seen.two_way.is_some() && fits(Notation::DecimalComma)
             || !matches!(chosen, None | Some(Notation::Standard | Notation::Pattern));
         Ok(chosen)

@@ -19,6 +19,9 @@ fn digits(text: &[u8], max_length: usize) -> Option<(i64, usize, bool)> {
     {
         return None;
     }
+    if text.len() <= 8 {
+        return short_digits(text).map(|(value, scale)| (value, scale, is_negative));
+    }
     let (mut value, mut scale) = (0, 0);
     for (at, byte) in text.iter().enumerate() {
         match byte.wrapping_sub(b'0') {
@@ -28,6 +31,38 @@ fn digits(text: &[u8], max_length: usize) -> Option<(i64, usize, bool)> {
         }
     }
     Some((value, scale, is_negative))
+}
+
+/// The same for one to eight bytes, as one word. A loop's end would be mispredicted for most values.
+#[inline(always)]
+fn short_digits(text: &[u8]) -> Option<(i64, usize)> {
+    const EACH: u64 = 0x0101_0101_0101_0101;
+    let (length, unused_bits) = (text.len(), 8 * (8 - text.len()));
+    let bytes = match (text.first_chunk::<4>(), text.last_chunk::<4>()) {
+        (Some(first), Some(last)) => {
+            u64::from(u32::from_le_bytes(*first))
+                | u64::from(u32::from_le_bytes(*last)) << (8 * (length - 4))
+        }
+        _ => [0, length / 2, length - 1]
+            .iter()
+            .fold(0, |bytes, at| bytes | u64::from(text[*at]) << (8 * at)),
+    };
+    // The last digit is in the top byte, with zeros before the first.
+    let mut digits = (bytes ^ (EACH * u64::from(b'0'))) << unused_bits;
+    let others = |digits: u64| (digits | digits.wrapping_add(EACH * 0x76)) & (EACH * 0x80);
+    let mut scale = 0;
+    if others(digits) != 0 {
+        let point = others(digits).trailing_zeros() - 7;
+        if (digits >> point) as u8 != b'.' ^ b'0' || point == 56 {
+            return None;
+        }
+        let whole = (1 << point) - 1;
+        digits = (digits & whole) << 8 | (digits & (!whole << 8));
+        scale = 7 - point as usize / 8;
+    }
+    let pairs = digits.wrapping_mul(10).wrapping_add(digits >> 8) & 0x00FF_00FF_00FF_00FF;
+    let fours = pairs.wrapping_mul(100).wrapping_add(pairs >> 16) & 0x0000_FFFF_0000_FFFF;
+    (others(digits) == 0).then_some((((fours & 0xFFFF) * 10_000 + (fours >> 32)) as i64, scale))
 }
 
 #[inline]
@@ -67,8 +102,19 @@ fn printed_double(text: &[u8]) -> Option<f64> {
 pub(super) fn date(text: &[u8]) -> Option<i32> {
     let &[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2] = text else { return None };
     let [century, year, month, day] = [pair(y1, y2)?, pair(y3, y4)?, pair(m1, m2)?, pair(d1, d2)?];
-    let date = chrono::NaiveDate::from_ymd_opt((century * 100 + year) as i32, month, day)?;
-    Some(date.to_epoch_days())
+    const DAYS_BEFORE: [u32; 13] = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365];
+    let &[before, after, ..] = DAYS_BEFORE.get(month.checked_sub(1)? as usize..)? else {
+        return None;
+    };
+    let leap_day = u32::from(if year == 0 { century } else { year } % 4 == 0);
+    let length = after - before + leap_day * u32::from(month == 2);
+    // Counted from 400 years before the year 1, so that no number is negative.
+    let years = century * 100 + year + 399;
+    let days = years * 365 + years / 4 - years / 100
+        + years / 400
+        + before
+        + leap_day * u32::from(month > 2);
+    (1..=length).contains(&day).then_some((days + day) as i32 - 865_260)
 }
 
 #[inline(always)]
@@ -122,15 +168,18 @@ mod tests {
         for _ in 0..40_000 {
             let samples = [
                 "-1234.50",
+                "7.5",
+                "10203040",
+                "2000-02-28",
                 "0.30000000000000004",
                 "987654321012345678",
                 "2024-02-29",
                 "2024-12-31T23:59:59.12Z",
             ];
-            let mut bytes = samples[random.usize(..5)].as_bytes().to_vec();
+            let mut bytes = samples[random.usize(..samples.len())].as_bytes().to_vec();
             for _ in 0..random.usize(..3) {
                 let at = random.usize(..bytes.len());
-                bytes[at] = b"0123456789.-e:"[random.usize(..14)];
+                bytes[at] = b"0123456789.-e:/"[random.usize(..15)];
             }
             let text = str::from_utf8(&bytes).unwrap();
             let agreements = [

@@ -20,6 +20,8 @@ const SAMPLED_FILES: usize = 8;
 pub(super) struct Survey {
     pub records: Object,
     pub has_bad_records: bool,
+    /// Of JSON.
+    pub first_fault: Option<Error>,
     /// The files that it has read to their ends.
     whole_files: usize,
 }
@@ -64,6 +66,7 @@ impl Survey {
         while let Some(part) = parts.try_next().await? {
             whole.records.merge(part.records);
             whole.has_bad_records |= part.has_bad_records;
+            whole.first_fault = whole.first_fault.or(part.first_fault);
             whole.whole_files += part.whole_files;
         }
         Ok(whole)
@@ -85,10 +88,17 @@ impl Survey {
             let read = |(survey, found): &mut (Self, _), bytes: &[u8], open| {
                 survey.records.scan(bytes, open, found)
             };
-            let done = |(survey, found): &mut (Self, Vec<_>), _, fault: Option<String>| match fault
-            {
-                Some(_) => survey.has_bad_records = true,
-                None => survey.records.see(&piece.text, found, known, notations),
+            let done = |(survey, found): &mut (Self, Vec<_>), span: Span, fault: Option<String>| {
+                match fault {
+                    Some(reason) => {
+                        let name = &layouts.request.inputs[piece.file].name;
+                        survey.first_fault.get_or_insert_with(|| {
+                            at_byte(piece, (span.start as usize, reason)).context(name)
+                        });
+                        survey.has_bad_records = true
+                    }
+                    None => survey.records.see(&piece.text, found, known, notations),
+                }
             };
             framing
                 .each_record(&piece.text, piece.is_last, &mut state, read, done)
