@@ -120,7 +120,9 @@ impl CloneTo {
     async fn referred_to(&self, files: &[Arc<DataFile>]) -> Result<Vec<String>> {
         let (source, target) = (&self.source.storage, &self.target.storage);
         let uris: Vec<_> = files.iter().map(|file| source.absolute(&file.path)).collect();
-        if uris.iter().any(|uri| target.locate(uri).is_err()) {
+        if source.is_local() != target.is_local()
+            || uris.iter().any(|uri| target.locate(uri).is_err())
+        {
             return Err(Error::invalid(
                 "a shallow clone must be in the same store as its source; make a deep one",
             ));

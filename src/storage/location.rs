@@ -72,12 +72,13 @@ impl Root {
 
     #[cfg(feature = "engine")]
     pub fn absolute(&self, uri: &str) -> String {
+        // DuckDB reads a local path only without its scheme.
+        let store =
+            if self.url.scheme() == "file" { "" } else { &self.url[..url::Position::BeforePath] };
         match as_url(uri) {
             Some(_) => uri.to_owned(),
-            None if uri.starts_with('/') => {
-                format!("{}{uri}", &self.url[..url::Position::BeforePath])
-            }
-            None => format!("{}{}", self.url, uri.trim_start_matches("./")),
+            None if uri.starts_with('/') => format!("{store}{uri}"),
+            None => format!("{store}{}{}", self.url.path(), uri.trim_start_matches("./")),
         }
     }
 

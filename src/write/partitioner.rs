@@ -25,7 +25,6 @@ use crate::storage::task;
 
 const DEFAULT_BUDGET_BYTES: usize = 256 << 20;
 /// Small batches are joined up to this size before they are sorted.
-
 const SPLIT_BYTES: usize = 8 << 20;
 /// A partition with less than this in the buffer is not worth a row group.
 const MIN_ROW_GROUP_BYTES: usize = 512 << 10;

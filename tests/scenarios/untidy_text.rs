@@ -185,7 +185,8 @@ async fn a_late_value_widens_its_column() {
 
 #[tokio::test]
 async fn quotes_and_empty_fields_go_by_their_options() {
-    let cases: [(&str, &[(&str, &str)], &[&str]); 8] = [
+    type Options = &'static [(&'static str, &'static str)];
+    let cases: [(&str, Options, &[&str]); 8] = [
         ("1,\"a \"\"b\"\", c\"\n", &[], &["1|a \"b\", c"]),
         ("1,\"a \\\"b\\\" \\\\ \\n\"\n", &[("escape", "\\")], &["1|a \"b\" \\ \\n"]),
         ("1,\"a\n", &[("quote", "")], &["1|\"a"]),

@@ -56,7 +56,7 @@ def test_every_command_fits_and_data_cannot_drive_the_terminal(on_disk):
     for command, *rest in [*([name] for name in commands), ["diff", 0, 1]]:
         shown = Terminal(command, on_disk.location, *rest, NO_COLOR="1").read()
         assert widest(shown) <= 60 and "\x1b[2J" not in shown and "\x1b[1m" not in shown, shown
-    assert "just now" in Terminal("history", on_disk.location).read()
+    assert "just now" in Terminal("history", on_disk.location, width=140).read()
     assert "\x1b[31m" in Terminal("read", on_disk.location, "--columns", "ib").read()
 
 

@@ -89,7 +89,7 @@ async fn storage(table: &Snapshot) -> Result<Finding> {
     let (files, bytes) =
         (sorted.garbage.len() as u64, sorted.garbage.iter().map(|file| file.size).sum());
     let summary = format!(
-        "{} in {} can be deleted now, and {} more is kept for time travel for {} hours",
+        "{} in {} can be deleted, and {} is kept for {} hours of time travel",
         show_size(bytes),
         count(files, "file"),
         show_size(sorted.retained_bytes),

@@ -4,7 +4,7 @@ use arrow::array::Array;
 use arrow::compute::{concat, rank};
 
 use super::{Finding, command, count, word};
-use crate::admin::Files;
+use crate::admin::{Files, bytes};
 use crate::error::Result;
 use crate::format::property_values::column_list;
 use crate::format::stats::{ColumnStats, NullCounts, has_bounds};
@@ -88,21 +88,23 @@ pub(super) async fn examine(table: &Snapshot, partitions: &[Files]) -> Result<(F
         ));
     }
     let clustering = definition.clustering.as_deref().unwrap_or_default();
-    let names = |is_wanted: &dyn Fn(f64) -> bool| {
-        let names: Vec<_> = shares
-            .iter()
-            .filter(|(_, share)| is_wanted(*share))
-            .map(|(leaf, _)| leaf.path.join("."))
-            .collect();
-        if names.is_empty() { "no column".into() } else { names.join(", ") }
+    let useful: Vec<_> = shares
+        .iter()
+        .filter(|(_, share)| *share <= 0.5)
+        .map(|(leaf, _)| leaf.path.join("."))
+        .collect();
+    let summary = match useful.is_empty() {
+        true => "a lookup by any column reads most of the files".into(),
+        false => format!("a lookup by {} reads at most half of the files", useful.join(" or ")),
     };
-    let summary =
-        format!("a lookup skips at least half of the files by {}", names(&|share| share <= 0.5));
+    // Less would become one file to a partition.
+    let is_large =
+        bytes(&files) / partitions.len() as u64 > definition.properties.target_file_bytes;
     let figures = shares.iter().map(|(leaf, share)| (leaf.path.join("."), *share)).collect();
     let finding = Finding { figures, ..Finding::new("overlap", summary) };
     let overlap = match clustering.is_empty() {
         // Which columns are filtered on is for the user to say, so this is a guess.
-        true => finding.problem_if(shares.iter().all(|(_, share)| *share > 0.5), || {
+        true => finding.problem_if(useful.is_empty() && is_large, || {
             command(
                 "optimize",
                 table,

@@ -97,7 +97,7 @@ async fn vacuum(table: Table, args: VacuumArgs, out: &mut Output) -> Result<()> 
     out.report(if args.dry_run { report.files_to_batch()? } else { report.to_batch() }).await?;
     if args.dry_run {
         note(&format!(
-            "{} of {} would be deleted",
+            "{} ({}) would be deleted",
             human::count(report.files.len() as u64, "file"),
             show_size(report.bytes())
         ));

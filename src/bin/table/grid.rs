@@ -13,7 +13,7 @@ use crate::human;
 /// Aligning needs all the rows at hand, so a long result is printed as several grids.
 const PAGE_ROWS: usize = 1000;
 /// A column is not wrapped into less than this. Rows that would need it get a line per column.
-const MIN_WRAPPED_WIDTH: usize = 24;
+const MIN_WRAPPED_WIDTH: usize = 20;
 
 /// What is known of where the text goes.
 #[derive(Clone, Copy, Default)]

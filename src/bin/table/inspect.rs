@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use lakebed::arrow::array::RecordBatch;
 
-use lakebed::{AsOf, PruningMethod, Result, ScanPlan, Schema, Table};
+use lakebed::{AsOf, HistoryEntry, PruningMethod, Result, ScanPlan, Schema, Table};
 use serde_json::{Value as Json, json};
 
 use crate::output::Output;
@@ -57,7 +57,22 @@ pub async fn describe(table: Table, as_of: AsOf, out: &mut Output) -> Result<()>
 }
 
 pub async fn history(table: Table, limit: Option<usize>, out: &mut Output) -> Result<()> {
-    let entries = table.history(limit).await?.into_iter().map(|entry| {
+    let entries = table.history(limit).await?;
+    // So that a commit takes one row of a terminal, and not a line for each column.
+    if out.is_grid() && out.screen().width.is_some() {
+        let brief = |entry: &HistoryEntry| {
+            let mut details = entry.texts("operationParameters").unwrap_or_default();
+            details.extend(entry.texts("operationMetrics").unwrap_or_default());
+            details.retain(|_, value| {
+                !["0", "[]"].contains(&value.as_str()) || entry.operation() == Some("RESTORE")
+            });
+            json!({"version": entry.version, "timestamp": entry.timestamp.timestamp_micros(), "operation": entry.operation(), "details": details})
+        };
+        let ddl =
+            "version LONG, timestamp TIMESTAMP, operation STRING, details MAP<STRING, STRING>";
+        return out.report(rows(ddl, entries.iter().map(brief))?).await;
+    }
+    let entries = entries.into_iter().map(|entry| {
         json!({
             "version": entry.version,
             "timestamp": entry.timestamp.timestamp_micros(),

@@ -8,7 +8,8 @@ use arrow::datatypes::{DataType as ArrowType, Float64Type, Int64Type};
 
 use crate::error::Result;
 
-const MAX_BITS: usize = 12;
+/// Of a rank, for one column and for each of several.
+const MAX_BITS: [usize; 2] = [16, 12];
 
 /// The values that cut a column into ranges with equally many rows.
 enum Cuts {
@@ -80,7 +81,11 @@ impl Cuts {
 impl Curve {
     /// `samples` has some of each column's values, in at least one piece.
     pub fn through(samples: &[Vec<ArrayRef>]) -> Result<Self> {
-        let bits = (u32::BITS as usize / samples.len()).min(MAX_BITS);
+        let bits =
+            (u32::BITS as usize / samples.len()).min(MAX_BITS[usize::from(samples.len() > 1)]);
+        // More ranges than rows would only take time.
+        let rows: usize = samples[0].iter().map(|piece| piece.len()).sum();
+        let bits = bits.min(rows.max(1).ilog2() as usize + 1);
         let columns = samples.iter().map(|sample| Cuts::of(sample, 1 << bits));
         Ok(Self { columns: columns.collect::<Result<_>>()?, bits })
     }
@@ -128,7 +133,7 @@ fn hilbert(mut axes: Vec<Vec<u32>>, bits: usize) -> Vec<u32> {
 mod tests {
     #[test]
     fn the_curve_visits_every_cell_once_and_never_jumps() {
-        for (columns, bits) in [(2, 5), (3, 3), (4, 2)] {
+        for (columns, bits) in [(1, 6), (2, 5), (3, 3), (4, 2)] {
             let cells = 1 << (columns * bits);
             let axis = |column| {
                 (0..cells).map(|cell| cell >> (column * bits) & ((1 << bits) - 1)).collect()

@@ -1,6 +1,7 @@
 //! OPTIMIZE: rewrites files so that they are larger, ordered or free of deleted rows.
 
 mod curve;
+mod order;
 mod plan;
 mod rewrite;
 mod statement;

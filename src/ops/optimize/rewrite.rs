@@ -2,22 +2,19 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
+use arrow::array::{RecordBatch, UInt32Array};
 use arrow::compute::take;
-use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, Fields, Schema as ArrowSchema};
-use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 
 use super::curve::Curve;
+use super::order::{Rows, ordered};
 use super::plan::Layout;
 use crate::engine::file_scan::FileScan;
 use crate::engine::layout::leaf_values;
-use crate::engine::sort::sort;
 use crate::error::Result;
 use crate::format::action::DataFile;
 use crate::format::clustering::Cube;
 use crate::format::definition::Definition;
-use crate::format::schema::Leaf;
 use crate::format::stats_json;
 use crate::log::file_rows::FileRows;
 use crate::scan::generated::{IN_UTC, tag_as_utc};
@@ -25,10 +22,7 @@ use crate::storage::Storage;
 use crate::write::source::Source;
 use crate::write::{FileOptions, write_files};
 
-const PLACE: &str = "__lakebed_place";
 const SAMPLE_ROWS: u64 = 100_000;
-
-type Rows = BoxStream<'static, Result<RecordBatch>>;
 
 pub(super) struct Rewrite {
     pub storage: Arc<Storage>,
@@ -36,8 +30,6 @@ pub(super) struct Rewrite {
     pub table: Arc<Definition>,
     pub layout: Layout,
     pub files: Vec<Arc<DataFile>>,
-    /// What this group may hold while it is sorted.
-    pub memory_limit: Option<usize>,
 }
 
 /// The rows that the log says `files` have, deleted ones not included.
@@ -97,36 +89,17 @@ impl Rewrite {
     }
 
     async fn ordered(&self, rows: Rows) -> Result<Rows> {
-        let (leaves, columns) = (self.layout.columns.clone(), self.table.schema.to_arrow());
-        let (curve, key_type) = match &leaves[..] {
-            [only] => (None, only.data_type.to_arrow()),
-            _ => match self.curve().await? {
-                Some(curve) => (Some(curve), ArrowType::UInt32),
-                None => return Ok(rows),
-            },
+        let (Some(curve), leaves) = (self.curve().await?, self.layout.columns.clone()) else {
+            return Ok(rows);
         };
-        let key = Arc::new(ArrowField::new(PLACE, key_type, true));
-        let fields: Fields = columns.fields().iter().cloned().chain([key]).collect();
-        let keyed = rows.map(move |batch| with_place(batch?, &leaves, curve.as_ref())).boxed();
-        let sorted =
-            sort(Arc::new(ArrowSchema::new(fields)), keyed, &[PLACE.into()], self.memory_limit)
-                .await?;
-        let without_place = |mut batch: RecordBatch| {
-            batch.remove_column(batch.num_columns() - 1);
-            batch
+        let place = move |batch: &RecordBatch| {
+            curve.places(
+                &leaves
+                    .iter()
+                    .map(|leaf| leaf_values(batch, &leaf.path))
+                    .collect::<Result<Vec<_>>>()?,
+            )
         };
-        Ok(sorted.map_ok(without_place).boxed())
+        ordered(rows, &self.table.schema.to_arrow(), place, self.storage.options.memory_limit).await
     }
-}
-
-fn with_place(batch: RecordBatch, leaves: &[Leaf], curve: Option<&Curve>) -> Result<RecordBatch> {
-    let values = leaves.iter().map(|leaf| leaf_values(&batch, &leaf.path));
-    let mut values = values.collect::<Result<Vec<_>>>()?;
-    let place: ArrayRef = match curve {
-        Some(curve) => Arc::new(curve.places(&values)?),
-        None => values.remove(0),
-    };
-    let names = batch.schema_ref().fields().iter().map(|field| field.name().as_str());
-    let columns = names.zip(batch.columns().iter().cloned()).chain([(PLACE, place)]);
-    Ok(RecordBatch::try_from_iter(columns)?)
 }

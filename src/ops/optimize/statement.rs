@@ -122,13 +122,12 @@ impl Optimizing {
         let is_small =
             |files: &Files| files.iter().map(|file| file.size).sum::<u64>() <= SMALL_GROUP_BYTES;
         let (small, large): (Vec<_>, Vec<_>) = groups.into_iter().partition(is_small);
-        let memory_limit = storage.options.memory_limit;
-        let many = if memory_limit.is_some() { 1 } else { 2 * task::cores() };
+        let many = if storage.options.memory_limit.is_some() { 1 } else { 2 * task::cores() };
         let mut outcome = Ok(());
         for (groups, at_once) in [(small, many), (large, 1)] {
             let start = |files| {
                 let (storage, table, layout) = (storage.clone(), table.clone(), layout.clone());
-                let rewrite = Rewrite { storage, table, layout, files, memory_limit };
+                let rewrite = Rewrite { storage, table, layout, files };
                 let (count, has_failed) = (count.clone(), has_failed.clone());
                 task::spawn(async move {
                     if has_failed.load(Ordering::Relaxed) {

@@ -341,11 +341,7 @@ impl<'a> Planner<'a> {
                         && self.separator == ","
                         && !(self.notations.has_decimal_comma || self.has_grouping_points) =>
                 {
-                    if has_points {
-                        None
-                    } else {
-                        return Err(unclear(rivals));
-                    }
+                    has_points.then_some(None).ok_or_else(|| unclear(rivals))?
                 }
                 ([false, _], _) | ([true, true], [false, true]) => Some(second),
                 ([_, false], _) | (_, [true, false]) => Some(first),
