@@ -16,6 +16,7 @@ use crate::format::evolution::{self, NewColumns};
 use crate::format::features::Change;
 use crate::format::schema::Schema;
 use crate::log::history::{HistoryEntry, history};
+use crate::log::listing::LOG_DIRECTORY;
 use crate::log::snapshot::Snapshot;
 use crate::log::{AsOf, Log};
 use crate::ops::write::{SaveMode, Write};
@@ -53,6 +54,9 @@ impl Table {
         let location = location
             .to_str()
             .ok_or_else(|| Error::invalid(format!("the location {location:?} is not UTF-8")))?;
+        if let Some((root, _)) = format!("{location}/").split_once(&format!("/{LOG_DIRECTORY}/")) {
+            return Err(Error::invalid(format!("{location} is in the log of the table {root}")));
+        }
         Ok(Self { log: Arc::new(Log::new(Storage::new(location, options)?)) })
     }
 

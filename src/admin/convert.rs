@@ -1,11 +1,14 @@
 //! CONVERT TO DELTA: gives a folder of Parquet files a log, from their footers alone.
 
 use std::future::IntoFuture;
+use std::path::Path;
 use std::sync::Arc;
 
+use arrow::compute::cast;
 use arrow::datatypes::{DataType as ArrowType, TimeUnit};
 use futures::future::{BoxFuture, ready};
 use futures::{StreamExt, TryStreamExt, stream};
+use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::Type as PhysicalType;
 use parquet::file::metadata::ParquetMetaData;
@@ -21,7 +24,7 @@ use crate::files::read::typed_column;
 use crate::format::action::DataFile;
 use crate::format::draft::Draft;
 use crate::format::partition::{self, encode_path, is_hidden, parse_directory};
-use crate::format::schema::{DataType, Field, Schema, fold_case};
+use crate::format::schema::{DataType, Field, Schema, fold_case, same_name};
 use crate::log::Log;
 use crate::log::listing::LOG_DIRECTORY;
 use crate::ops::json_list;
@@ -62,7 +65,7 @@ fn check_storable(footer: &ParquetMetaData) -> Result<()> {
             )
         {
             return Err(Error::unsupported(format!(
-                "its column '{}' is {stored}, which Delta lacks; {REWRITE}",
+                "its column '{}' is {stored}, which Delta lacks; {REWRITE}, with --schema to give its type",
                 leaf.path().string()
             )));
         }
@@ -72,6 +75,7 @@ fn check_storable(footer: &ParquetMetaData) -> Result<()> {
 
 /// Adds the fields that `all` lacks. The others must be of the same type, as no file is rewritten.
 fn merge_fields(all: &mut Schema, found: &Schema) -> Result<()> {
+    found.check_distinct("")?;
     for field in &found.fields {
         match all.position(&field.name) {
             Some(at) => merge_types(&mut all.fields[at].data_type, field)?,
@@ -99,6 +103,32 @@ fn merge_types(all: &mut DataType, found: &Field) -> Result<()> {
             found.name
         ))),
     }
+}
+
+/// Readers take a partition column from the log alone, so a file must not hold other values for it.
+fn check_folder_values(file: &DataFile, footer: &ParquetMetaData, keys: &[Field]) -> Result<()> {
+    let stored = footer.file_metadata().schema_descr();
+    for key in keys {
+        let mut names = stored.root_schema().get_fields().iter().map(|column| column.name());
+        let Some(name) = names.find(|name| same_name(name, &key.name)) else { continue };
+        let schema = parquet_to_arrow_schema(stored, None)?;
+        let bounds = StatisticsConverter::try_new(name, &schema, stored)?;
+        let groups = footer.row_groups();
+        for values in [bounds.row_group_mins(groups)?, bounds.row_group_maxes(groups)?] {
+            let values = cast(&values, &key.data_type.to_arrow())?;
+            for group in 0..groups.len() {
+                if let Some(value) = partition::serialize(&values, group, key)?
+                    && partition::lookup(&file.partition_values, &key.name) != Some(&value)
+                {
+                    return Err(Error::invalid(format!(
+                        "{} holds {name} = {value}, which is not its folder's value; {REWRITE}",
+                        file.decoded_path()
+                    )));
+                }
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Gives the file back, with its columns and its footer.
@@ -146,6 +176,11 @@ impl Convert {
             }
             if !path.split('/').any(is_hidden) {
                 let uri = encode_path(&path);
+                if info.link.is_some() && Path::new(&storage.identity()).join(&path).is_dir() {
+                    return Err(Error::invalid(format!(
+                        "{path} is a link to a folder; put the folder in its place, or {REWRITE}"
+                    )));
+                }
                 let size =
                     if info.link.is_some() { storage.info(&uri).await?.size } else { info.size };
                 files.push(DataFile {
@@ -161,8 +196,8 @@ impl Convert {
         }
     }
 
-    /// Gives each file the values in its folders' names.
-    fn partition(&self, files: &mut [DataFile]) -> Result<Vec<Field>> {
+    /// Gives each file the values in its folders' names, in the types that they are `stored` in, if any.
+    fn partition(&self, files: &mut [DataFile], stored: &Schema) -> Result<Vec<Field>> {
         let pairs_of = |file: &DataFile| {
             let path = file.decoded_path();
             let folders =
@@ -192,7 +227,7 @@ impl Convert {
         let mut fields = Vec::new();
         for (position, (name, _)) in pairs[0].iter().enumerate() {
             let texts: Vec<_> = pairs.iter().map(|pairs| pairs[position].1.as_deref()).collect();
-            let typed = typed_column(name, &texts, given.and_then(|given| given.field(name)));
+            let typed = typed_column(name, &texts, given.unwrap_or(stored).field(name));
             let (field, values) =
                 typed.map_err(|rejection| rejection.located(|at| files[at].decoded_path()))?;
             for (row, file) in files.iter_mut().enumerate() {
@@ -206,7 +241,8 @@ impl Convert {
 
     async fn stage(&self) -> Result<Staged> {
         let (storage, mut files) = (&self.log.storage, self.list().await?);
-        let partitions = self.partition(&mut files)?;
+        let (_, first, _) = inspect(storage.clone(), files[0].clone()).await?;
+        let partitions = self.partition(&mut files, &first)?;
         let start = |file| task::spawn(inspect(storage.clone(), file));
         let mut inspected = stream::iter(files).map(start).buffered(CONCURRENT_REQUESTS).boxed();
         let (mut schema, mut adds) = (Schema::default(), Vec::new());
@@ -233,6 +269,7 @@ impl Convert {
                     StatsColumns::new(&table.stats_leaves, stored),
                 ));
             }
+            check_folder_values(&file, &footer, &partitions)?;
             file.stats = last.as_ref().map(|(_, columns)| columns.json(&footer));
             adds.push(Arc::new(file));
         }

@@ -62,7 +62,15 @@ fn is_leftover(path: &str) -> bool {
         return is_temporary(name);
     }
     let is_in_reach = folder.split('/').all(|part| !is_hidden(part) || part == "_change_data");
+    // A converted folder may have Hive's names, such as 000000_0.
+    let is_hives = name.split_once('_').is_some_and(|(task, rest)| {
+        let attempt = rest.split_once("_copy_").map_or(rest, |(attempt, _)| attempt);
+        task.len() == 6
+            && attempt.len() == 1
+            && [task, attempt].iter().all(|n| n.parse::<u32>().is_ok())
+    });
     let is_data = name.ends_with(".parquet")
+        || is_hives
         || (name.starts_with("deletion_vector_") && name.ends_with(".bin"));
     is_in_reach
         && ((is_data && !is_hidden(name)) || (name.contains(".parquet") && is_temporary(name)))
@@ -117,9 +125,12 @@ impl<'a> Survey<'a> {
                 .iter()
                 .any(|names| !names.is_empty() && names.contains(&name_of(path)))
         };
-        let marker = format!("/{LOG_DIRECTORY}/");
-        let nested: BTreeSet<_> =
-            listed.iter().filter_map(|path| Some(&path[..=path.find(&marker)?])).collect();
+        // A log that is a link is listed as a file.
+        let root_of = |path: &&'_ str| {
+            let mut logs = path.match_indices(LOG_DIRECTORY).map(|(at, _)| &path[..at]);
+            logs.find(|root| root.ends_with('/')).map(str::to_owned)
+        };
+        let nested: BTreeSet<_> = listed.iter().filter_map(root_of).collect();
 
         let mut sorted = Sorted::default();
         for (path, info) in &self.listed {

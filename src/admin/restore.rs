@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 
 use super::report::FilesReport;
 use super::{commit, missing, not_among, stored_parts};
-use crate::commit::fence::vacuumed;
 use crate::commit::staged::Staged;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::format::Version;
 use crate::format::action::{DataFile, decode_path};
 use crate::log::snapshot::Snapshot;
 use crate::log::{AsOf, no_table};
@@ -79,4 +79,18 @@ async fn stage(latest: &Snapshot, earlier: &Snapshot, to: AsOf) -> Result<Option
     let is_same = (&definition.protocol, &definition.metadata, &definition.clustering)
         == (&current.protocol, &current.metadata, &current.clustering);
     Ok((!(is_same && staged.adds.is_empty() && staged.removes.is_empty())).then_some(staged))
+}
+
+fn vacuumed(version: Version, uris: &[String]) -> Error {
+    const SHOWN: usize = 10;
+    let more = if uris.len() > SHOWN {
+        format!(" and {} more", uris.len() - SHOWN)
+    } else {
+        String::new()
+    };
+    Error::not_found(format!(
+        "version {version} cannot be restored, as files of it were vacuumed or deleted: {}{more}; \
+         choose a later version",
+        uris[..uris.len().min(SHOWN)].join(", ")
+    ))
 }

@@ -99,7 +99,8 @@ impl Vacuum {
         match asked {
             Some(asked) if asked < own => Err(Error::invalid(format!(
                 "{} hours is less than its retention of {} hours, so time travel and running readers \
-                 would lose files; to do it anyway use --force, or lower {FILE_RETENTION}",
+                 would lose files; to do it anyway force it (--force, or in SQL \
+                 SET spark.databricks.delta.retentionDurationCheck.enabled = false), or lower {FILE_RETENTION}",
                 hours(asked),
                 hours(own)
             ))),

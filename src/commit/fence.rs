@@ -51,7 +51,11 @@ pub(super) async fn check(staged: &Staged, vectors_ms: Option<i64>, head: &Snaps
     let Some(fence) = Fence::of(head) else { return Ok(()) };
     if let Some((version, uris)) = &staged.revives {
         return match *version < fence.earliest_version && !uris.is_empty() {
-            true => Err(vacuumed(*version, uris)),
+            true => Err(Error::not_found(format!(
+                "version {version} cannot be restored, as a vacuum has given up the versions before \
+                 {} and may delete {}; choose a later version, or save its rows with a clone",
+                fence.earliest_version, uris[0]
+            ))),
             false => Ok(()),
         };
     }
@@ -76,18 +80,4 @@ pub(super) async fn check(staged: &Staged, vectors_ms: Option<i64>, head: &Snaps
              was committed, so run it again",
         )),
     }
-}
-
-pub(crate) fn vacuumed(version: Version, uris: &[String]) -> Error {
-    const SHOWN: usize = 10;
-    let more = if uris.len() > SHOWN {
-        format!(" and {} more", uris.len() - SHOWN)
-    } else {
-        String::new()
-    };
-    Error::not_found(format!(
-        "version {version} cannot be restored, as files of it were vacuumed or deleted: {}{more}; \
-         choose a later version",
-        uris[..uris.len().min(SHOWN)].join(", ")
-    ))
 }

@@ -25,6 +25,7 @@ use super::file_columns::FileColumns;
 use super::file_reader::{ReaderFactory, object_meta};
 use super::layout::{engine_field, engine_schema};
 use super::read_ahead::ReadAhead;
+use super::row_count::counted;
 use super::row_selection::access_plan;
 use super::statistics::ScanStatistics;
 use super::{row_ids, session};
@@ -102,8 +103,13 @@ impl<'a> FileScan<'a> {
             Ok((state, context))
         });
         let (state, context) = SERIAL.as_ref().map_err(Clone::clone)?;
+        let (storage, files) = (self.storage, self.limit.is_none().then(|| self.files.clone()));
         let plan = Self { pruning: false, ..self }.plan(state).await?;
-        Ok(execute_stream(plan, context.clone())?.err_into().boxed())
+        let rows = execute_stream(plan, context.clone())?.err_into().boxed();
+        Ok(match files {
+            Some(files) => counted(rows, storage.clone(), files),
+            None => rows,
+        })
     }
 
     /// The same, with the next stretches of files read meanwhile. It has no [`FILE_INDEX`].

@@ -28,6 +28,7 @@ pub(crate) mod provider;
 mod read_ahead;
 mod references;
 
+mod row_count;
 pub(crate) mod row_expression;
 pub(crate) mod row_ids;
 pub(crate) mod row_provider;

@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 
 pub(crate) const DOMAIN: &str = "delta.clustering";
 const COLUMNS: &str = "clusteringColumns";
-pub(super) const MAX_COLUMNS: usize = 4;
+pub(crate) const MAX_COLUMNS: usize = 4;
 /// Spark's tags for the files that were sorted together, and for the columns that they were sorted by.
 const CUBE_ID: &str = "ZCUBE_ID";
 const CUBE_COLUMNS: &str = "ZCUBE_ZORDER_BY";

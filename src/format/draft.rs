@@ -283,7 +283,13 @@ fn check_usable(table: &Definition) -> Result<()> {
     }
     buckets::Buckets::of(table)?;
     for path in &table.properties.bloom_columns {
-        let leaf = table.data_schema.resolve(path).map_err(|error| error.context(BLOOM_COLUMNS))?;
+        let leaf = table.schema.resolve(path).map_err(|error| error.context(BLOOM_COLUMNS))?;
+        if table.partition_index(&path[0]).is_some() {
+            return Err(Error::invalid(format!(
+                "{BLOOM_COLUMNS}: '{}' is a partition column",
+                path[0]
+            )));
+        }
         if path.len() > 1 || !leaf.data_type.has_exact_bytes() {
             return Err(Error::invalid(format!(
                 "{BLOOM_COLUMNS} takes top-level integers, strings, binaries and dates, and '{}' is none",

@@ -1,20 +1,25 @@
 //! Replays the whole log in the plainest way, and holds each checkpoint and checksum against that.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use foldhash::fast::FixedState;
 use futures::{StreamExt, TryStreamExt, stream};
+use serde::Deserialize;
 
 use super::checkpoint::Checkpoint;
 use super::checksum;
 use super::commit_file::CommitFile;
-use super::listing::{LOG_DIRECTORY, Listing, LogFile, checksum_uri, commit_uri};
+use super::listing::{LOG_DIRECTORY, Listing, LogFile, checkpoint_hint, checksum_uri, commit_uri};
 use super::no_table;
 use crate::error::{Error, ErrorKind, Result, optional};
 use crate::format::Version;
 use crate::format::action::{Actions, FileKey, Metadata, Protocol};
 use crate::storage::{CONCURRENT_REQUESTS, Storage};
+
+const OTHER_DEFINITION: &str = "its protocol or metadata is not that of the commits";
 
 /// A file of a table that is not as it should be.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,8 +35,8 @@ pub struct Damage {
 
 #[derive(Default)]
 struct Replay {
-    /// With their sizes.
-    files: HashMap<FileKey, u64>,
+    /// With their sizes, and a hash of their partition values.
+    files: HashMap<FileKey, (u64, u64)>,
     bytes: u64,
     protocol: Option<Protocol>,
     metadata: Option<Metadata>,
@@ -41,10 +46,17 @@ struct Replay {
 impl Replay {
     fn apply(&mut self, actions: &Actions) {
         for file in &actions.removes {
-            self.bytes = self.bytes.wrapping_sub(self.files.remove(&file.key()).unwrap_or(0));
+            self.bytes =
+                self.bytes.wrapping_sub(self.files.remove(&file.key()).unwrap_or_default().0);
         }
         for file in &actions.adds {
-            let replaced = self.files.insert(file.key(), file.size).unwrap_or(0);
+            // NULL has three spellings.
+            let values = file.partition_values.iter();
+            let values =
+                values.filter(|(_, value)| value.as_ref().is_some_and(|text| !text.is_empty()));
+            let hash = values.fold(0, |hash, pair| hash ^ FixedState::default().hash_one(pair));
+            let (replaced, _) =
+                self.files.insert(file.key(), (file.size, hash)).unwrap_or_default();
             self.bytes = self.bytes.wrapping_add(file.size).wrapping_sub(replaced);
         }
         self.protocol = actions.protocol.clone().or(self.protocol.take());
@@ -64,18 +76,22 @@ impl Replay {
         Ok(replay)
     }
 
-    /// How a checkpoint differs from this. Writers order features and spell schemas as they like.
-    fn difference(&self, checkpoint: &Self) -> Option<String> {
-        let protocol = |replay: &Self| {
-            let own = replay.protocol.clone()?;
+    /// Writers order features and spell schemas as they like.
+    fn is_defined_as(&self, protocol: &Option<Protocol>, metadata: &Option<Metadata>) -> bool {
+        let of_protocol = |own: Protocol| {
             let features: BTreeSet<_> = own.writer_features.into_iter().flatten().collect();
-            Some((own.min_reader_version, own.min_writer_version, features))
+            (own.min_reader_version, own.min_writer_version, features)
         };
-        let metadata = |replay: &Self| {
-            let own = replay.metadata.clone()?;
+        let of_metadata = |own: Metadata| {
             let schema = serde_json::from_str::<serde_json::Value>(&own.schema_string).ok();
-            Some((own.id, schema, own.partition_columns, own.configuration))
+            (own.id, schema, own.partition_columns, own.configuration)
         };
+        self.protocol.clone().map(of_protocol) == protocol.clone().map(of_protocol)
+            && self.metadata.clone().map(of_metadata) == metadata.clone().map(of_metadata)
+    }
+
+    /// How a checkpoint differs from this.
+    fn difference(&self, checkpoint: &Self) -> Option<String> {
         let absent = |from: &Self, other: &Self| {
             let absent = other.files.iter().filter(|(key, size)| from.files.get(key) != Some(size));
             absent.map(|(key, _)| key.path.clone()).min()
@@ -88,8 +104,8 @@ impl Replay {
             Some(format!("it lacks {path} as the commits have it"))
         } else if let Some(path) = absent(self, checkpoint) {
             Some(format!("it has {path}, which the commits do not"))
-        } else if protocol(self) != protocol(checkpoint) || metadata(self) != metadata(checkpoint) {
-            Some("its protocol or metadata is not that of the commits".into())
+        } else if !self.is_defined_as(&checkpoint.protocol, &checkpoint.metadata) {
+            Some(OTHER_DEFINITION.into())
         } else {
             let (name, _) = checkpoint.applications.iter().find(is_wrong)?;
             Some(format!("its version of the application '{name}' is not that of the commits"))
@@ -129,6 +145,30 @@ impl Audit<'_> {
         self.note(commit_uri(version), problem, remedy)
     }
 
+    /// Spark takes the definition from a checksum. A crash may leave one empty, which readers ignore.
+    fn check_checksum(&mut self, version: Version, checksum: &[u8]) {
+        #[derive(Deserialize)]
+        struct Stored {
+            protocol: Option<Protocol>,
+            metadata: Option<Metadata>,
+        }
+
+        let problem = match (serde_json::from_slice(checksum), &self.replay) {
+            (Err(_), _) if !checksum.is_empty() => "it is not a checksum",
+            (Ok(Stored { protocol: protocol @ Some(_), metadata }), Some(replay))
+                if !replay.is_defined_as(&protocol, &metadata) =>
+            {
+                OTHER_DEFINITION
+            }
+            _ => return,
+        };
+        self.note(
+            checksum_uri(version),
+            problem,
+            "unless it is a commit that was changed, delete it",
+        )
+    }
+
     async fn check_checkpoints(&mut self, version: Version) -> Result<()> {
         for parts in self.listing.checkpoints.get(&version).cloned().unwrap_or_default() {
             let problem = match (
@@ -154,12 +194,14 @@ impl Audit<'_> {
 }
 
 pub(crate) async fn audit(storage: &Arc<Storage>) -> Result<Vec<Damage>> {
+    // Before the listing, which then has all that it can point to.
+    let hint = checkpoint_hint(storage).await;
     let names = storage.list(LOG_DIRECTORY, "").await?;
     let listing = Listing::of(names.iter().map(|(name, _)| (name.as_str(), None)));
     let checksums: BTreeSet<_> = (names.iter().filter_map(|(name, _)| LogFile::named(name)))
         .filter_map(|(version, kind)| (kind == LogFile::Checksum).then_some(version))
         .collect();
-    let last = listing.latest().max(checksums.last().copied()).ok_or_else(no_table)?;
+    let last = listing.latest().max(checksums.last().copied()).max(hint).ok_or_else(no_table)?;
     let has_start = listing.earliest().is_some();
     let first = listing
         .commits
@@ -173,7 +215,7 @@ pub(crate) async fn audit(storage: &Arc<Storage>) -> Result<Vec<Damage>> {
     let present =
         listing.commits.keys().chain(listing.checkpoints.keys()).copied().chain([first, last]);
     let versions: BTreeSet<_> = present
-        .flat_map(|version| [version, version + 1])
+        .flat_map(|version| [version, version.saturating_add(1)])
         .filter(|v| (first..=last).contains(v))
         .collect();
     let checksums = &checksums;
@@ -215,7 +257,7 @@ pub(crate) async fn audit(storage: &Arc<Storage>) -> Result<Vec<Damage>> {
         audit.check_checkpoints(version).await?;
         let commit = commit.ok().flatten();
         if let (Some(replay), Some(size)) =
-            (&audit.replay, checksum::size_of_commit(commit.as_deref(), recorded))
+            (&audit.replay, checksum::size_of_commit(commit.as_deref(), recorded.clone()))
             && (size.num_files, size.table_size_bytes) != (replay.files.len() as u64, replay.bytes)
         {
             let problem = format!(
@@ -233,6 +275,7 @@ pub(crate) async fn audit(storage: &Arc<Storage>) -> Result<Vec<Damage>> {
             );
             audit.note(checksum_uri(version), problem, remedy);
         }
+        recorded.inspect(|checksum| audit.check_checksum(version, checksum));
     }
     Ok(audit.found)
 }

@@ -34,7 +34,23 @@ fn edit_stats(t: &Scratch, from: &str, to: &str) {
 async fn each_kind_of_damage_is_named_with_its_file() {
     assert_eq!(table().await.table.verify().deep(true).await.unwrap().damage, []);
     type Case = (fn(&Scratch), bool, &'static str, &'static str);
-    let cases: [Case; 14] = [
+    let cases: [Case; 17] = [
+        (|t| fs::write(t.log_file(3, "crc"), "junk").unwrap(), false, "03.crc", "not a checksum"),
+        (
+            |t| {
+                let checksum = fs::read_to_string(t.log_file(3, "crc")).unwrap();
+                fs::write(t.log_file(3, "crc"), checksum.replace("long", "date")).unwrap()
+            },
+            false,
+            "03.crc",
+            "metadata",
+        ),
+        (
+            |t| fs::write(t.path.join("_delta_log/_last_checkpoint"), r#"{"version":4}"#).unwrap(),
+            false,
+            "04.json",
+            "missing",
+        ),
         (|t| fs::remove_file(t.log_file(1, "json")).unwrap(), false, "01.json", "missing"),
         (|t| fs::remove_file(t.log_file(3, "json")).unwrap(), false, "03.json", "missing"),
         (|t| fs::write(t.log_file(3, "json"), "{").unwrap(), false, "03.json", "damaged"),
@@ -190,4 +206,31 @@ async fn the_doctor_measures_overlap_and_names_the_readers_that_are_shut_out() {
         finding("readers").summary,
         "its protocol shuts out Delta for Spark before 1.2 (columnMapping); Polars 2.2 (columnMapping)"
     );
+}
+
+#[tokio::test]
+async fn a_checkpoint_with_other_partition_values_is_damage() {
+    let t = Scratch::after("CREATE TABLE $t PARTITIONED BY (k) AS SELECT 1 AS id, 'a' AS k").await;
+    t.table.checkpoint().await.unwrap();
+    t.edit(0, "add", |add| add["partitionValues"]["k"] = "b".into());
+    let damage = t.reopen().verify().await.unwrap().damage;
+    assert!(damage[0].file.contains("checkpoint"), "{damage:?}");
+}
+
+#[tokio::test]
+async fn a_page_that_ends_early_is_damage_and_is_never_rewritten() {
+    let t = Scratch::after("CREATE TABLE $t (id LONG)").await;
+    let rows = batch("id LONG", (0..100).map(|id| json!([id])).collect());
+    let plain =
+        parquet::file::properties::WriterProperties::builder().set_dictionary_enabled(false);
+    t.put_foreign_file(1, &rows, plain.build());
+    t.sql("INSERT INTO $t VALUES (1)").await.unwrap();
+    // The count in the page's header, as Thrift spells 100, becomes 36.
+    let mut bytes = fs::read(data_file(&t, 1)).unwrap();
+    let at = bytes.windows(4).position(|part| part == [0x2c, 0x15, 0xc8, 0x01]).unwrap();
+    bytes[at + 3] = 0;
+    fs::write(data_file(&t, 1), bytes).unwrap();
+    let damage = t.reopen().verify().deep(true).await.unwrap().damage;
+    assert!(damage[0].problem.contains("36 of 100 rows"), "{damage:?}");
+    assert_fails(t.reopen().optimize().await, lakebed::ErrorKind::Corrupt, &["37 of 101 rows"]);
 }

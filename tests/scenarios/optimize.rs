@@ -192,3 +192,27 @@ async fn bloom_filters_let_lookups_and_merges_skip_files_whose_bounds_say_nothin
     )])
     .await;
 }
+
+#[tokio::test]
+async fn unpartitioning_keeps_the_rows_the_rules_and_the_properties() {
+    let t = Scratch::after(
+        "CREATE TABLE $t (id LONG NOT NULL, k INT, b BOOLEAN) PARTITIONED BY (k, b)
+         TBLPROPERTIES (owner = 'me', delta.appendOnly = true, delta.enableRowTracking = true);
+         ALTER TABLE $t ADD CONSTRAINT positive CHECK (id >= 0);
+         INSERT INTO $t SELECT id, nullif(id % 3, 0), id < 2 FROM range(6)",
+    )
+    .await;
+    let before = t.rows().await;
+    let report = t.table.optimize().unpartition(true).await.unwrap();
+    assert_eq!((report.files_removed, report.files_added), (5, 1));
+    assert_eq!(t.rows().await, before);
+    let metadata = t.action(report.version, "metaData");
+    assert_eq!(metadata["partitionColumns"], serde_json::json!([]));
+    assert_eq!(metadata["configuration"]["owner"], "me");
+    assert!(!t.table.optimize().await.unwrap().committed);
+    t.assert_refuses(&[
+        ("INSERT INTO $t VALUES (-1, 1, true)", &["positive"]),
+        ("INSERT INTO $t VALUES (NULL, 1, true)", &["id"]),
+    ])
+    .await;
+}

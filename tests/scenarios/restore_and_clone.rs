@@ -206,6 +206,11 @@ async fn a_folder_that_would_not_read_as_a_table_is_not_converted() {
             &["'n'", "table write"],
         ),
         ("k=1/b.parquet", Some(ids()), &["k=1/b.parquet", "[k]"]),
+        (
+            "b.parquet",
+            Some(columns([("a", ids().column(0).clone()), ("A", ids().column(0).clone())])),
+            &["b.parquet", "'A'"],
+        ),
         ("notes.txt", None, &["notes.txt", "not a Parquet file"]),
         ("inner/_delta_log/0.json", None, &["inner", "Delta table"]),
     ] {
@@ -224,4 +229,22 @@ async fn a_folder_that_would_not_read_as_a_table_is_not_converted() {
     let t = Scratch::after("CREATE TABLE $t PARTITIONED BY (k) AS SELECT 1 AS id, 2 AS k").await;
     t.assert_refuses(&[("CONVERT TO DELTA parquet.`$d/t/k=2`", &["Delta table"])]).await;
     assert_eq!(t.table.snapshot_as_of(AsOf::Latest).await.unwrap().version(), 0);
+}
+
+#[tokio::test]
+async fn a_partition_column_in_the_files_keeps_its_type_and_must_agree_with_the_folder() {
+    let t = Scratch::new();
+    put_parquet(&t, "zip=10001/a.parquet", batch("id LONG, zip STRING", json!([[1, "10001"]])));
+    put_parquet(&t, "zip=2/b.parquet", batch("id LONG, zip STRING", json!([[2, "3"]])));
+    let refusal = t.table.convert().await;
+    assert_fails(refusal, lakebed::ErrorKind::InvalidInput, &["zip=2/b.parquet", "zip = 3"]);
+    std::fs::rename(t.path.join("zip=2"), t.path.join("zip=3")).unwrap();
+    t.table.convert().await.unwrap();
+    assert_eq!(t.schema().await.field("zip").unwrap().data_type, lakebed::DataType::String);
+}
+
+#[test]
+fn no_table_can_be_in_a_log() {
+    let inside = lakebed::Table::at("orders/_delta_log/x", Default::default());
+    assert_fails(inside.map(drop), lakebed::ErrorKind::InvalidInput, &["log of the table orders"]);
 }

@@ -213,3 +213,14 @@ async fn a_version_whose_files_a_vacuum_has_doomed_is_not_restored() {
     t.table.restore(AsOf::Version(1)).await.unwrap();
     assert_eq!(t.rows().await, ["2"]);
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn hives_files_go_and_a_nested_table_whose_log_is_a_link_stays() {
+    let t = Scratch::after("CREATE TABLE $t (id LONG)").await;
+    let [hives, nested] = ["t/000001_0", "t/inner/a.parquet"].map(|name| t.file(name, "rows"));
+    std::os::unix::fs::symlink(t.path.join("_delta_log"), t.path.join("inner/_delta_log")).unwrap();
+    [&hives, &nested].iter().for_each(|file| age(file, 30));
+    t.table.vacuum().await.unwrap();
+    assert!(!hives.exists() && nested.exists());
+}

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Finding, command, count, sql};
+use super::{Finding, command, count};
 use crate::admin::{Files, bytes};
 use crate::format::action::DataFile;
 use crate::format::buckets::Buckets;
@@ -66,24 +66,7 @@ pub(super) fn partitioning(table: &Snapshot, partitions: &[Files]) -> Vec<Findin
     };
     let (median, total) =
         (sizes[(sizes.len() - 1) / 2].0, sizes.iter().map(|(bytes, _)| bytes).sum::<u64>());
-    let cluster = || {
-        let names: Vec<_> = fields
-            .iter()
-            .take(4)
-            .map(|field| crate::format::schema::quoted(&field.name).replace('?', ""))
-            .collect();
-        format!(
-            "{} && {}",
-            sql(
-                table,
-                &format!(
-                    "CREATE OR REPLACE TABLE ? CLUSTER BY ({}) AS SELECT * FROM ?",
-                    names.join(", ")
-                )
-            ),
-            command("optimize", table, "")
-        )
-    };
+    let cluster = || command("optimize", table, "--unpartition");
     let name = fields.iter().map(|field| {
         format!(
             "{}={}",

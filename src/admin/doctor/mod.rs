@@ -59,12 +59,6 @@ fn command(verb: &str, table: &Snapshot, flags: &str) -> String {
     format!("table {verb} {} {flags}", word(&table.storage().name)).trim_end().to_owned()
 }
 
-/// A statement in which `?` is the table.
-fn sql(table: &Snapshot, statement: &str) -> String {
-    let name = format!("delta.`{}`", table.storage().name.replace('`', "``"));
-    format!("table sql {}", word(&statement.replace('?', &name)))
-}
-
 fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

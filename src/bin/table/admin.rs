@@ -65,7 +65,12 @@ async fn diff(table: Table, args: DiffArgs, out: &mut Output) -> Result<()> {
 
 async fn optimize(table: Table, args: OptimizeArgs, out: &mut Output) -> Result<()> {
     let progress = Progress::start("Optimizing");
-    let mut optimize = table.optimize().purge(args.purge).full(args.full).dry_run(args.dry_run);
+    let mut optimize = table
+        .optimize()
+        .purge(args.purge)
+        .full(args.full)
+        .unpartition(args.unpartition)
+        .dry_run(args.dry_run);
     optimize = args.condition.into_iter().fold(optimize, lakebed::Optimize::filter);
     optimize = args.target_size.into_iter().fold(optimize, lakebed::Optimize::target_file_size);
     if let Some(names) = args.zorder_by {

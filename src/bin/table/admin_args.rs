@@ -115,6 +115,9 @@ pub struct OptimizeArgs {
     /// Take every file, as after a change of the clustering or Bloom filter columns
     #[arg(long, conflicts_with = "purge")]
     pub full: bool,
+    /// Cluster the table by its partition columns, in place of partitioning it
+    #[arg(long, conflicts_with_all = ["purge", "zorder_by", "condition"])]
+    pub unpartition: bool,
     /// The size of the new files [default: delta.targetFileSize, or else 128MB]
     #[arg(long, value_name = "SIZE", value_parser = lakebed::parse_size)]
     pub target_size: Option<u64>,

@@ -11,7 +11,7 @@ use datafusion::error::Result as DfResult;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    Cast, Expr, ExprSchemable, LogicalPlan, Operator, Union, cast, lit,
+    Cast, Expr, ExprSchemable, LogicalPlan, Operator, TryCast, Union, cast, lit,
 };
 use datafusion::optimizer::AnalyzerRule;
 
@@ -110,13 +110,20 @@ fn unify(operands: Vec<&mut Expr>, fixed: Option<ArrowType>, schema: &DFSchema) 
 }
 
 fn coerce_expr(mut expr: Expr, schema: &DFSchema) -> DfResult<Transformed<Expr>> {
-    if let Expr::Cast(Cast { expr: value, field }) = &expr
+    if let Expr::Cast(Cast { expr: value, field }) | Expr::TryCast(TryCast { expr: value, field }) =
+        &expr
         && *field.data_type() == ArrowType::Date32
         && value.get_type(schema).is_ok_and(|from| from.is_numeric())
     {
         return plan_err!(
             "a number is not a date; use to_date(string(n), 'yyyyMMdd') or date_from_unix_date(n)"
         );
+    }
+    if let Expr::ScalarFunction(call) = &expr
+        && call.name() == "to_char"
+        && call.args[0].get_type(schema).is_ok_and(|value| value.is_numeric())
+    {
+        return plan_err!("to_char formats only dates and times; for a number use format_string");
     }
     if let Some(substitute) = substitutes::of(&expr, schema) {
         return Ok(Transformed::yes(substitute));

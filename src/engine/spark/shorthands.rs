@@ -65,7 +65,6 @@ const OTHERS: &[Shorthand] = &[
     ("ltrim", 2, "ltrim($2, $1)"),
     ("position", 2, "instr($2, $1)"),
     ("rtrim", 2, "rtrim($2, $1)"),
-    ("trim", 2, "btrim($2, $1)"),
     (
         "array_position",
         2,

@@ -53,6 +53,7 @@ struct Request {
     zorder_by: Vec<ColumnPath>,
     is_purge: bool,
     is_full: bool,
+    unpartitions: bool,
     target_bytes: Option<u64>,
     is_dry_run: bool,
     /// After a write: the partitions that it wrote.
@@ -108,6 +109,14 @@ impl Optimize {
     /// Takes every file, as after a change of the clustering or Bloom filter columns.
     pub fn full(mut self, on: bool) -> Self {
         self.request.is_full = on;
+        self
+    }
+
+    /// Rewrites every file so that the table is clustered by its partition columns, and no longer
+    /// partitioned. All else in its definition stays. Concurrent writers run again, as after any
+    /// change of a definition.
+    pub fn unpartition(mut self, on: bool) -> Self {
+        self.request.unpartitions = on;
         self
     }
 

@@ -13,8 +13,10 @@ use crate::format::action::DataFile;
 use crate::format::buckets::Buckets;
 use crate::format::clustering::Cube;
 use crate::format::definition::Definition;
+use crate::format::draft::Draft;
 use crate::format::mapping::Mapping;
-use crate::format::schema::{DataType, Leaf, Schema, same_name};
+use crate::format::schema::{ColumnPath, DataType, Leaf, Schema, same_name};
+use crate::format::stats::has_bounds;
 use crate::format::{clustering, partition, stats_json};
 use crate::log::snapshot::Snapshot;
 use crate::ops::read::predicate_of;
@@ -79,6 +81,33 @@ impl Layout {
     }
 }
 
+/// The definition that the new files are written for.
+pub(super) fn outcome_of(request: &Request, snapshot: &Snapshot) -> Result<Arc<Definition>> {
+    let table = snapshot.definition();
+    if !request.unpartitions {
+        return Ok(table.clone());
+    }
+    if table.partition_fields.is_empty() {
+        return Err(Error::invalid("it has no partitions"));
+    }
+    if request.is_purge || !(request.filters.is_empty() && request.zorder_by.is_empty()) {
+        return Err(Error::invalid("unpartitioning takes no filter, z-order or purge"));
+    }
+    let without_partitions = |clustering| {
+        let mut draft = Draft::of(table);
+        (draft.partition_columns, draft.clustering) = (Vec::new(), clustering);
+        draft.finish(|| snapshot.storage().unique_id())
+    };
+    let flat = without_partitions(None)?;
+    let can_cluster = |path: &ColumnPath| {
+        flat.stats_leaves.iter().any(|leaf| leaf.path == *path && has_bounds(&leaf.data_type))
+    };
+    let paths = table.partition_fields.iter().map(|field| vec![field.name.clone()]);
+    let paths: Vec<_> = paths.filter(can_cluster).take(clustering::MAX_COLUMNS).collect();
+    let stays_flat = paths.is_empty() || Buckets::of(table)?.is_some();
+    Ok(Arc::new(if stays_flat { flat } else { without_partitions(Some(paths))? }))
+}
+
 fn has_many_deleted(file: &DataFile) -> bool {
     file.deletion_vector.as_ref().is_some_and(|vector| {
         stats_json::num_records(file)
@@ -128,6 +157,9 @@ pub(super) async fn groups(
     for (key, file) in partition::keys_of(&files, &table.partition_fields)?.into_iter().zip(files) {
         let bucket = buckets.as_ref().and_then(|buckets| buckets.of_file(&file));
         partitions.entry((key, bucket)).or_default().push(file);
+    }
+    if request.unpartitions {
+        return Ok(bins(partitions.into_values().flatten().collect(), MAX_CUBE_BYTES));
     }
     let choose = |files| match (layout.columns.is_empty(), request.is_full) {
         (true, _) => packed(files, request, layout.target_bytes),

@@ -28,6 +28,8 @@ pub(super) struct Rewrite {
     pub storage: Arc<Storage>,
     /// With the hidden columns of row tracking.
     pub table: Arc<Definition>,
+    /// The same, as it is for the new files.
+    pub outcome: Arc<Definition>,
     pub layout: Layout,
     pub files: Vec<Arc<DataFile>>,
 }
@@ -46,9 +48,9 @@ impl Rewrite {
         let source = Source::new(self.table.schema.clone(), rows).on_rows(count);
         let options =
             FileOptions { target_bytes: Some(self.layout.target_bytes), ..Default::default() };
-        let mut new = write_files(&self.storage, &self.table, source, options).await?.files;
+        let mut new = write_files(&self.storage, &self.outcome, source, options).await?.files;
         if self.files.iter().all(|file| file.has_tag(IN_UTC)) {
-            tag_as_utc(&mut new, &self.table);
+            tag_as_utc(&mut new, &self.outcome);
         }
         let cube = Cube::new(self.storage.unique_id(), &self.layout.columns);
         for file in new.iter_mut().map(Arc::make_mut) {

@@ -20,6 +20,7 @@ use crate::format::features::Change;
 use crate::log::no_table;
 use crate::log::snapshot::Snapshot;
 use crate::ops::json_list;
+use crate::scan::predicate::Predicate;
 use crate::storage::{Storage, task};
 
 /// After this many rounds of writing, it commits what is left of them.
@@ -106,11 +107,13 @@ impl Optimizing {
     async fn write(
         &mut self,
         snapshot: &Snapshot,
+        outcome: &Definition,
         layout: &Layout,
         groups: Vec<Files>,
     ) -> Result<()> {
         let (storage, table) =
             (snapshot.storage(), Arc::new(snapshot.definition().with_row_tracking()));
+        let outcome = Arc::new(outcome.with_row_tracking());
         let observer = self.request.observer.clone();
         let total =
             observer.as_ref().map_or(0, |_| groups.iter().map(|files| live_rows(files)).sum());
@@ -123,11 +126,11 @@ impl Optimizing {
             |files: &Files| files.iter().map(|file| file.size).sum::<u64>() <= SMALL_GROUP_BYTES;
         let (small, large): (Vec<_>, Vec<_>) = groups.into_iter().partition(is_small);
         let many = if storage.options.memory_limit.is_some() { 1 } else { 2 * task::cores() };
-        let mut outcome = Ok(());
+        let mut result = Ok(());
         for (groups, at_once) in [(small, many), (large, 1)] {
             let start = |files| {
                 let (storage, table, layout) = (storage.clone(), table.clone(), layout.clone());
-                let rewrite = Rewrite { storage, table, layout, files };
+                let rewrite = Rewrite { storage, table, outcome: outcome.clone(), layout, files };
                 let (count, has_failed) = (count.clone(), has_failed.clone());
                 task::spawn(async move {
                     if has_failed.load(Ordering::Relaxed) {
@@ -143,16 +146,24 @@ impl Optimizing {
             for written in
                 stream::iter(groups).map(start).buffered(at_once).collect::<Vec<_>>().await
             {
-                outcome = outcome.and(written.map(|group| self.groups.extend(group)));
+                result = result.and(written.map(|group| self.groups.extend(group)));
             }
         }
-        outcome
+        result
     }
 
-    fn staged(&self, snapshot: &Snapshot, layout: &Layout) -> Staged {
+    async fn staged(
+        &self,
+        snapshot: &Snapshot,
+        outcome: Arc<Definition>,
+        layout: &Layout,
+    ) -> Result<Staged> {
         let operation = if self.request.is_purge { "REORG" } else { "OPTIMIZE" };
-        let mut staged =
-            Staged::new(Some(snapshot.clone()), snapshot.definition().clone(), operation);
+        let mut staged = Staged::new(Some(snapshot.clone()), outcome, operation);
+        if self.request.unpartitions {
+            // A file that is added meanwhile would be left with values that only the log has.
+            staged.read(snapshot, Predicate::Constant(true)).await?;
+        }
         staged.changes_rows = false;
         for Group { old, new } in &self.groups {
             staged.removes.extend(old.iter().cloned());
@@ -175,7 +186,7 @@ impl Optimizing {
             ("numAddedFiles", report.files_added),
             ("numAddedBytes", report.bytes_added),
         ];
-        staged
+        Ok(staged)
     }
 }
 
@@ -194,7 +205,12 @@ impl Statement for Optimizing {
         Box::pin(async move {
             let snapshot = snapshot.ok_or_else(no_table)?;
             snapshot.definition().check_write(Change::Append)?;
-            let layout = Layout::of(&self.request, snapshot.definition())?;
+            let outcome = plan::outcome_of(&self.request, &snapshot)?;
+            let layout = Layout::of(&self.request, &outcome)?;
+            // It cannot leave any file out.
+            if self.request.unpartitions {
+                self.rounds = 0;
+            }
             self.drop_outdated(&snapshot, &layout).await?;
             if self.rounds < MAX_ROUNDS {
                 self.rounds += 1;
@@ -212,9 +228,12 @@ impl Statement for Optimizing {
                         .extend(groups.into_iter().map(|old| Group { old, new: Vec::new() }));
                     return Ok(None);
                 }
-                self.write(&snapshot, &layout, groups).await?;
+                self.write(&snapshot, &outcome, &layout, groups).await?;
             }
-            Ok((!self.groups.is_empty()).then(|| self.staged(&snapshot, &layout)))
+            if self.groups.is_empty() && !self.request.unpartitions {
+                return Ok(None);
+            }
+            self.staged(&snapshot, outcome, &layout).await.map(Some)
         })
     }
 }

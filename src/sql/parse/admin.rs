@@ -58,7 +58,8 @@ fn optimize(parser: &mut Parser) -> Result<Admin> {
 
 fn vacuum(parser: &mut Parser) -> Result<Admin> {
     let mut retention = None;
-    let _ = is_word(parser, "FULL");
+    // What LITE would find in the log, the listing finds too.
+    let _ = is_word(parser, "FULL") || is_word(parser, "LITE");
     if is_word(parser, "RETAIN") {
         let hours = parser.parse_number_value()?.to_string();
         let period = hours

@@ -6,8 +6,8 @@ import pytest
 FEATURES = {
     "plain": "PARTITIONED BY (k)",
     "features": """PARTITIONED BY (k) TBLPROPERTIES (delta.enableDeletionVectors = true,
-        delta.enableRowTracking = true, delta.columnMapping.mode = name,
-        delta.enableInCommitTimestamps = true, delta.checkpointPolicy = v2,
+        delta.enableRowTracking = true, delta.columnMapping.mode = 'name',
+        delta.enableInCommitTimestamps = true, delta.checkpointPolicy = 'v2',
         delta.enableChangeDataFeed = true)""",
 }
 INSERT = "INSERT INTO $t SELECT id, id % 2, named_struct('s', 'v' || id) FROM range({}, {})"
