@@ -75,6 +75,12 @@ mod admin;
 mod sql;
 
 #[cfg(feature = "engine")]
+mod frame;
+
+#[cfg(feature = "cli")]
+pub mod cli;
+
+#[cfg(feature = "engine")]
 pub use datafusion;
 pub use {arrow, object_store};
 
@@ -111,6 +117,9 @@ pub use self::{
     admin::verify::{Verify, VerifyReport},
     engine::batches::Batches,
     engine::provider::Provider,
+    frame::DataFrame,
+    frame::combine::{JoinKind, SetOperation},
+    frame::steps::Grouping,
     log::audit::Damage,
     ops::alter::Alter,
     ops::alter::alteration::Position,

@@ -154,6 +154,11 @@ impl Table {
         self.log.named(write.await)
     }
 
+    /// Creates the table with no rows, as [`Table::create`] does for a location.
+    pub fn create_empty(&self, schema: Schema) -> Write {
+        self.define(Ok(schema))
+    }
+
     /// A write of no rows, which creates the table.
     pub(crate) fn define(&self, schema: Result<Schema>) -> Write {
         self.write(Source { schema, ..Source::from(Vec::new()) }).operation("CREATE TABLE")

@@ -7,12 +7,15 @@ use std::task::{Context, Poll};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType as ArrowType, Fields, Schema as ArrowSchema, SchemaRef};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::execute_stream;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::physical_plan::{ExecutionPlanProperties, execute_stream};
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
 
+use super::latest::scanned;
+use super::provider::Provider;
 use crate::error::Result;
 use crate::log::snapshot::Snapshot;
 use crate::write::conform::in_layout;
@@ -29,10 +32,41 @@ pub struct Batches {
     query: Option<Query>,
 }
 
+/// A table's rows have no order, and are read on all cores.
+fn keeps_order(node: &LogicalPlan) -> bool {
+    use LogicalPlan::*;
+    let is_over_all = |expr: &Expr| matches!(expr.clone().unalias(), Expr::WindowFunction(call) if call.params.partition_by.is_empty());
+    match node {
+        Projection(_) | Filter(_) | Limit(_) | Union(_) | SubqueryAlias(_) | Unnest(_)
+        | Values(_) | EmptyRelation(_) => true,
+        Window(window) => window.window_expr.iter().all(is_over_all),
+        TableScan(_) => scanned(node).is_some_and(|table| !table.is::<Provider>()),
+        _ => false,
+    }
+}
+
 impl Batches {
     pub(crate) async fn execute(state: &SessionState, plan: &LogicalPlan) -> Result<Self> {
-        let stream = execute_stream(state.create_physical_plan(plan).await?, state.task_ctx())?;
-        Ok(Self::new(stream.schema(), stream.err_into().boxed()))
+        let (plan, context) = (state.create_physical_plan(plan).await?, state.task_ctx());
+        let schema = plan.schema();
+        let rows = stream::once(async move { execute_stream(plan, context) }).try_flatten();
+        Ok(Self::new(schema, rows.err_into().boxed()))
+    }
+
+    /// The same, but on one core if the rows have an order that no step of `plan` takes away.
+    pub(crate) async fn execute_in_order(
+        mut state: SessionState,
+        plan: &LogicalPlan,
+    ) -> Result<Self> {
+        if plan.exists(|node| Ok(!keeps_order(node)))? {
+            return Self::execute(&state, plan).await;
+        }
+        state.config_mut().options_mut().execution.target_partitions = 1;
+        let (plan, context) = (state.create_physical_plan(plan).await?, state.task_ctx());
+        // A union has a partition for each input.
+        let (schema, parts) = (plan.schema(), plan.output_partitioning().partition_count());
+        let rows = stream::iter(0..parts).map(move |part| plan.execute(part, context.clone()));
+        Ok(Self::new(schema, rows.try_flatten().err_into().boxed()))
     }
 
     pub(crate) fn new(schema: SchemaRef, stream: BoxStream<'static, Result<RecordBatch>>) -> Self {

@@ -5,14 +5,17 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use arrow::datatypes::FieldRef;
 use datafusion::catalog::TableProvider;
+use datafusion::datasource::ViewTable;
+use datafusion::logical_expr::LogicalPlan;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
 use super::fragment::Sql;
 use super::table_name::{DELTA, TableName};
 use crate::error::{Error, Result};
-use crate::format::schema::Schema;
+use crate::format::schema::{DataType, Field, Schema};
 use crate::log::Log;
 use crate::storage::Storage;
 use crate::storage::options::Options;
@@ -23,6 +26,21 @@ pub(crate) struct Relation {
     pub table: Arc<dyn TableProvider>,
     /// Those of its columns that users may name.
     pub columns: Schema,
+}
+
+impl Relation {
+    pub fn of_plan(plan: LogicalPlan) -> Self {
+        let field = |field: &FieldRef| {
+            Field::new(
+                field.name(),
+                DataType::from_arrow(field.data_type()).unwrap_or(DataType::Void),
+            )
+        };
+        Self {
+            columns: Schema::new(plan.schema().fields().iter().map(field)),
+            table: Arc::new(ViewTable::new(plan, None)),
+        }
+    }
 }
 
 /// Where the names of a query are looked up: by default, as its session stands now.
@@ -61,6 +79,8 @@ pub(crate) enum Found {
     Table(String),
     View(View),
     Files(Relation),
+    /// A DataFrame that has been given a name.
+    Plan(Arc<LogicalPlan>),
 }
 
 /// The warehouse, views and files, which belong to higher layers.

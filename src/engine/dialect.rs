@@ -45,6 +45,7 @@ impl Dialect for SparkWithDelta {
         supports_group_by_expr
         supports_group_by_with_modifier
         supports_select_wildcard_except
+        supports_select_item_multi_column_alias
         supports_struct_literal
         supports_nested_comments
         supports_values_as_table_factor

@@ -87,6 +87,10 @@ impl Sql {
         Self::join(operands.into_iter().map(|operand| Self::fill("(?)", [&operand])), operator)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Whether it is just the keyword `DEFAULT`.
     pub fn is_default(&self) -> bool {
         self.0.len() == 1 && self.has_default()

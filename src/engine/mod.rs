@@ -18,7 +18,9 @@ pub(crate) mod fragment;
 mod julian;
 
 pub(crate) mod key_filter;
+pub(crate) mod latest;
 pub(crate) mod layout;
+pub(crate) mod mapped;
 
 mod names;
 mod output_names;

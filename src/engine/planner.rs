@@ -25,11 +25,11 @@ use super::references::{self, OR_PATH, Reference, Wanted};
 use super::row_ids::{self, METADATA};
 use super::session::{self, CATALOG, DEFAULT_SCHEMA};
 use super::table_name::DELTA;
-use super::{dialect, spark, time_travel};
+use super::{dialect, latest, spark, time_travel};
 use crate::error::{Error, Result};
-use crate::format::schema::{DataType, Field, Schema, same_name};
-use crate::log::AsOf;
+use crate::format::schema::same_name;
 use crate::log::snapshot::Snapshot;
+use crate::log::{AsOf, Log};
 
 const MAX_VIEW_DEPTH: usize = 32;
 
@@ -169,17 +169,16 @@ impl Planner {
             ))),
         };
         let columns = view.columns.iter().map(column).collect::<Result<Vec<_>>>()?;
-        let plan = LogicalPlanBuilder::from(plan).project(columns)?.build()?;
-        let field = |field: &arrow::datatypes::FieldRef| {
-            Field::new(
-                field.name(),
-                DataType::from_arrow(field.data_type()).unwrap_or(DataType::Void),
-            )
-        };
-        Ok(Relation {
-            columns: Schema::new(plan.schema().fields().iter().map(field)),
-            table: Arc::new(ViewTable::new(plan, None)),
-        })
+        Ok(Relation::of_plan(LogicalPlanBuilder::from(plan).project(columns)?.build()?))
+    }
+
+    /// A plan that was made earlier, on this statement's version of the tables that it follows.
+    pub async fn advance(&mut self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        let mut snapshots = Vec::new();
+        for log in latest::followed(&plan)? {
+            snapshots.push((log.clone(), self.snapshot(&log, AsOf::Latest).await?));
+        }
+        Ok(if snapshots.is_empty() { plan } else { latest::advanced(plan, &snapshots)? })
     }
 
     async fn find(&mut self, reference: &Reference) -> Result<Found> {
@@ -205,6 +204,9 @@ impl Planner {
             (Found::Table(path), _) => path,
             (Found::View(view), Wanted::Rows(None)) => return self.view(&view).await,
             (Found::Files(relation), Wanted::Rows(None)) => return Ok(relation),
+            (Found::Plan(plan), Wanted::Rows(None)) => {
+                return self.advance(Arc::unwrap_or_clone(plan)).await.map(Relation::of_plan);
+            }
             _ => {
                 return Err(Error::invalid(format!(
                     "{} is not a Delta table, so it has no versions",
@@ -212,12 +214,16 @@ impl Planner {
                 )));
             }
         };
+        let log = self.catalog.log(&path)?;
         match &reference.wanted {
             Wanted::Rows(version) => {
                 let as_of = time_travel::as_of(version.as_deref(), &self.state)?;
-                let snapshot = self.snapshot(&path, as_of).await?;
+                let snapshot = self.snapshot(&log, as_of).await?;
                 let own_columns = snapshot.schema().fields.len();
-                let relation = row_ids::relation(Provider::new(snapshot), with_metadata)?;
+                let relation = row_ids::relation(
+                    Provider::new(snapshot).following(&log, as_of),
+                    with_metadata,
+                )?;
                 self.has_added_metadata |= relation.columns.fields.len() > own_columns;
                 Ok(relation)
             }
@@ -229,16 +235,14 @@ impl Planner {
                     })
                 };
                 let (from, to) = (bound(0)?, bound(1)?);
-                let latest = self.snapshot(&path, AsOf::Latest).await?;
-                let log = self.catalog.log(&path)?;
+                let latest = self.snapshot(&log, AsOf::Latest).await?;
                 let feed = log.named(ChangeFeed::open(log.clone(), latest, from, to).await)?;
                 Ok(Relation { columns: feed.schema.clone(), table: feed.into_table()? })
             }
         }
     }
 
-    async fn snapshot(&mut self, path: &str, as_of: AsOf) -> Result<Snapshot> {
-        let log = self.catalog.log(path)?;
+    async fn snapshot(&mut self, log: &Log, as_of: AsOf) -> Result<Snapshot> {
         let key = (log.storage.identity(), as_of);
         let snapshot = match self.snapshots.get(&key) {
             Some(snapshot) => snapshot.clone(),

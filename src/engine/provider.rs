@@ -21,17 +21,29 @@ use crate::format::schema::Field;
 use crate::log::file_rows::FileRows;
 use crate::log::replay::Totals;
 use crate::log::snapshot::Snapshot;
+use crate::log::{AsOf, Log};
+use crate::scan::plan::Split;
 use crate::scan::predicate::{Comparison, Predicate};
 
 /// One version of a table, for your own DataFusion session to read. Top-level strings are
 /// `Utf8View`.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Provider {
     snapshot: Snapshot,
     /// The snapshot's, perhaps with hidden columns.
     definition: Arc<Definition>,
     schema: SchemaRef,
     pruning: bool,
+    /// Set if a plan that is run again is to read that table's latest version.
+    pub(super) follows: Option<Arc<Log>>,
+    /// The only files to read, in place of all the snapshot's.
+    splits: Option<Arc<[Split]>>,
+}
+
+impl std::fmt::Debug for Provider {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Provider").field(&self.snapshot).finish()
+    }
 }
 
 impl Provider {
@@ -43,7 +55,25 @@ impl Provider {
             definition,
             snapshot,
             pruning: true,
+            follows: None,
+            splits: None,
         }
+    }
+
+    pub(crate) fn following(self, log: &Arc<Log>, as_of: AsOf) -> Self {
+        Self { follows: (as_of == AsOf::Latest).then(|| log.clone()), ..self }
+    }
+
+    pub(crate) fn only(self, splits: Option<Arc<[Split]>>) -> Self {
+        Self { splits, ..self }
+    }
+
+    /// The same on another version.
+    pub(super) fn at(&self, snapshot: Snapshot) -> Self {
+        let hidden = &self.definition.schema.fields[self.snapshot.schema().fields.len()..];
+        let new =
+            Self { pruning: self.pruning, follows: self.follows.clone(), ..Self::new(snapshot) };
+        <[Field; 2]>::try_from(hidden.to_vec()).into_iter().fold(new, Self::with_hidden)
     }
 
     pub(super) fn definition(&self) -> &Definition {
@@ -69,6 +99,11 @@ impl Provider {
         ))
     }
 
+    /// Whether the choice of files leaves nothing for `filter` to do.
+    fn settles(&self, filter: &Expr) -> bool {
+        self.splits.is_none() && is_partition_filter(filter, self.snapshot.definition())
+    }
+
     async fn plan(
         &self,
         session: &dyn Session,
@@ -78,6 +113,7 @@ impl Provider {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         // To count a table's rows, not even its list of files is needed.
         if self.pruning
+            && self.splits.is_none()
             && columns.is_empty()
             && filters.is_empty()
             && let Totals { rows: Some(rows), files, .. } = self.snapshot.totals().await?
@@ -97,14 +133,22 @@ impl Provider {
         }
         let predicate = self.predicate(session, filters)?;
         let filter_first = is_lookup(&predicate);
-        let plan = self.snapshot.scan().filter(predicate).plan().await?;
-        explain::note_scan(session, &self.snapshot, plan.splits.len(), plan.table_files as u64);
-        let files = plan.files();
+        let files = match &self.splits {
+            Some(splits) => splits.iter().map(|split| split.file.clone()).collect(),
+            None => {
+                let plan = self.snapshot.scan().filter(predicate).plan().await?;
+                explain::note_scan(
+                    session,
+                    &self.snapshot,
+                    plan.splits.len(),
+                    plan.table_files as u64,
+                );
+                plan.files()
+            }
+        };
         let files = files.into_iter().map(FileRows::live).collect();
         // Rows can only be counted towards the limit if no filter is left to apply to them.
-        let limit = limit.filter(|_| {
-            filters.iter().all(|filter| is_partition_filter(filter, self.snapshot.definition()))
-        });
+        let limit = limit.filter(|_| filters.iter().all(|filter| self.settles(filter)));
         FileScan {
             limit,
             pruning: self.pruning,
@@ -156,9 +200,7 @@ impl TableProvider for Provider {
     ) -> DfResult<Vec<TableProviderFilterPushDown>> {
         let support = |filter: &&Expr| match self.pruning {
             false => TableProviderFilterPushDown::Unsupported,
-            true if is_partition_filter(filter, self.snapshot.definition()) => {
-                TableProviderFilterPushDown::Exact
-            }
+            true if self.settles(filter) => TableProviderFilterPushDown::Exact,
             true => TableProviderFilterPushDown::Inexact,
         };
         Ok(filters.iter().map(support).collect())

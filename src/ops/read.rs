@@ -17,10 +17,11 @@ use crate::engine::provider::Provider;
 use crate::engine::row_ids::{self, METADATA};
 use crate::engine::session;
 use crate::error::Result;
+use crate::format::Version;
 use crate::format::schema::Schema;
 use crate::log::snapshot::Snapshot;
 use crate::log::{AsOf, Log};
-use crate::scan::plan::ScanPlan;
+use crate::scan::plan::{ScanPlan, Split};
 use crate::scan::predicate::Predicate;
 
 /// Reads rows, in parallel and with pruning. Made by [`Table::read`](crate::Table::read).
@@ -33,6 +34,7 @@ pub struct Read {
     columns: Option<Vec<String>>,
     limit: Option<usize>,
     pruning: bool,
+    splits: Option<Arc<[Split]>>,
 }
 
 impl Read {
@@ -44,6 +46,7 @@ impl Read {
             columns: None,
             limit: None,
             pruning: true,
+            splits: None,
         }
     }
 
@@ -74,6 +77,11 @@ impl Read {
         Self { pruning, ..self }
     }
 
+    /// Reads just these splits of a [`ScanPlan`] of that version, as one of many workers does.
+    pub fn splits(self, version: Version, splits: impl IntoIterator<Item = Split>) -> Self {
+        Self { as_of: AsOf::Version(version), splits: Some(splits.into_iter().collect()), ..self }
+    }
+
     /// Starts reading.
     pub async fn stream(self) -> Result<Batches> {
         let snapshot = self.log.named(self.log.snapshot(self.as_of).await)?;
@@ -87,20 +95,29 @@ impl Read {
 
     async fn stream_of(&self, snapshot: &Snapshot) -> Result<Batches> {
         let stream = async {
-            let (state, mut plan, columns) = self.filtered(snapshot)?;
-            let own =
-                || Ok(snapshot.schema().fields.iter().map(|field| field.name.clone()).collect());
-            if self.columns.is_some() || columns.fields.len() > snapshot.schema().fields.len() {
-                let chosen: Vec<_> =
-                    self.columns.as_ref().map_or_else(own, |names| columns.require_all(names))?;
-                plan = plan.project(chosen.into_iter().map(ident))?;
-            }
-            if self.limit.is_some() {
-                plan = plan.limit(0, self.limit.map(|rows| rows.min(i64::MAX as usize)))?;
-            }
-            Batches::execute(&state, &plan.build()?).await
+            let (state, plan) = self.plan_of(snapshot)?;
+            Batches::execute(&state, &plan).await
         };
         Ok(self.log.named(stream.await)?.without_views().in_table(self.log.storage.name.clone()))
+    }
+
+    pub(crate) async fn logical_plan(&self) -> Result<LogicalPlan> {
+        let snapshot = self.log.snapshot(self.as_of).await;
+        self.log.named(snapshot.and_then(|snapshot| Ok(self.plan_of(&snapshot)?.1)))
+    }
+
+    fn plan_of(&self, snapshot: &Snapshot) -> Result<(SessionState, LogicalPlan)> {
+        let (state, mut plan, columns) = self.filtered(snapshot)?;
+        let own = || Ok(snapshot.schema().fields.iter().map(|field| field.name.clone()).collect());
+        if self.columns.is_some() || columns.fields.len() > snapshot.schema().fields.len() {
+            let chosen: Vec<_> =
+                self.columns.as_ref().map_or_else(own, |names| columns.require_all(names))?;
+            plan = plan.project(chosen.into_iter().map(ident))?;
+        }
+        if self.limit.is_some() {
+            plan = plan.limit(0, self.limit.map(|rows| rows.min(i64::MAX as usize)))?;
+        }
+        Ok((state, plan.build()?))
     }
 
     /// Reads everything into memory.
@@ -121,6 +138,7 @@ impl Read {
     /// Also gives the columns that can be selected.
     fn filtered(&self, snapshot: &Snapshot) -> Result<(SessionState, LogicalPlanBuilder, Schema)> {
         let provider = Provider::new(snapshot.clone()).pruning(self.pruning);
+        let provider = provider.following(&self.log, self.as_of).only(self.splits.clone());
         let mut texts = self.filters.iter().chain(self.columns.iter().flatten());
         let with_metadata = texts.any(|text| text.to_ascii_lowercase().contains(METADATA));
         filtered(snapshot, row_ids::relation(provider, with_metadata)?, &self.filters)

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
@@ -13,11 +12,9 @@ use datafusion::physical_plan::ExecutionPlan;
 use futures::StreamExt;
 
 use crate::engine::catalog::Relation;
-use crate::engine::layout::{engine_schema, to_engine};
-use crate::engine::streamed;
-use crate::error::Result;
+use crate::engine::layout::engine_schema;
+use crate::engine::streamed::{self, in_engine_layout};
 use crate::files::read::dataset::Dataset;
-use crate::format::cast::Strings;
 use crate::format::schema::Schema;
 
 struct FileTable {
@@ -25,28 +22,9 @@ struct FileTable {
     columns: Schema,
 }
 
-pub(super) fn relation(dataset: Dataset) -> Relation {
+pub(crate) fn relation(dataset: Arc<Dataset>) -> Relation {
     let columns = dataset.schema.relaxed();
-    Relation {
-        table: Arc::new(FileTable { dataset: Arc::new(dataset), columns: columns.clone() }),
-        columns,
-    }
-}
-
-fn in_engine_layout(
-    batch: &RecordBatch,
-    columns: &Schema,
-    layout: &SchemaRef,
-) -> Result<RecordBatch> {
-    let column = |(values, field)| {
-        to_engine(values, field, Strings::Keep).map_err(|rejection| rejection.error)
-    };
-    let values = batch.columns().iter().zip(&columns.fields).map(column).collect::<Result<_>>()?;
-    Ok(RecordBatch::try_new_with_options(
-        layout.clone(),
-        values,
-        &RecordBatchOptions::new().with_row_count(Some(batch.num_rows())),
-    )?)
+    Relation { table: Arc::new(FileTable { dataset, columns: columns.clone() }), columns }
 }
 
 #[async_trait]

@@ -1,6 +1,6 @@
 //! SQL statements in Spark's dialect, and the warehouse that gives tables their names.
 
-mod file_table;
+pub(crate) mod file_table;
 mod namespace;
 pub(crate) mod parameters;
 mod parse;

@@ -1,6 +1,7 @@
 //! A session's names: its temporary views, its current database, the warehouse, and files.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -23,6 +24,7 @@ pub(super) struct Names {
     options: Options,
 }
 
+#[derive(Clone)]
 pub(super) struct State {
     pub database: String,
     pub temporary: Entries,
@@ -143,7 +145,11 @@ impl Names {
     }
 
     /// `more_options` come after the entry's own.
-    pub async fn files(&self, entry: &Entry, more_options: &[(String, String)]) -> Result<Dataset> {
+    pub async fn files(
+        &self,
+        entry: &Entry,
+        more_options: &[(String, String)],
+    ) -> Result<Arc<Dataset>> {
         let Entry::Files { format, location, options, schema, .. } = entry else {
             unreachable!("it is files")
         };
@@ -162,7 +168,7 @@ impl Names {
                 reader.option(key, value)
             };
         }
-        reader.open().await
+        reader.open().await?.certain().await
     }
 
     pub async fn open(&self, named: &Named, more_options: &[(String, String)]) -> Result<Found> {
@@ -173,6 +179,7 @@ impl Names {
             files @ Entry::Files { .. } => {
                 Ok(Found::Files(file_table::relation(self.files(files, more_options).await?)))
             }
+            Entry::Plan(plan) => Ok(Found::Plan(plan.clone())),
             Entry::View { query, columns, database, directory, .. } => {
                 let origin = Origin {
                     database: Some(database.clone()),

@@ -127,6 +127,13 @@ fn name_identifier(tokens: &mut Vec<TokenWithSpan>) -> Result<()> {
     Ok(())
 }
 
+impl Value {
+    /// SQL that gives this value, for conditions and DataFrame steps, which take no parameters.
+    pub fn to_sql(&self) -> String {
+        literal(self).to_stored_text()
+    }
+}
+
 fn literal(value: &Value) -> Sql {
     let text = value.to_string();
     let typed =

@@ -12,6 +12,7 @@ use super::parse::Command;
 use super::statement::Statement;
 use crate::engine::batches::Batches;
 use crate::engine::catalog::{Catalog, Origin};
+use crate::engine::dialect;
 use crate::engine::table_name::TableName;
 use crate::error::{Error, Result};
 use crate::ops::alter::Alter;
@@ -68,16 +69,24 @@ impl Session {
 
     /// The same for a script with `?` or `:name` in place of values.
     pub async fn sql_with(&self, script: &str, parameters: &Parameters) -> Result<Batches> {
-        let statements = Statement::parse_script_with(script, parameters)?;
-        let (last, earlier) = statements
-            .split_last()
-            .ok_or_else(|| Error::invalid("there is no SQL statement to run"))?;
-        for statement in earlier {
+        let last = self.run_up_to_last(script, parameters).await?;
+        self.execute(&last).await.map_err(|error| last.locate(error))
+    }
+
+    pub(crate) async fn run_up_to_last(
+        &self,
+        script: &str,
+        parameters: &Parameters,
+    ) -> Result<Statement> {
+        let mut earlier = Statement::parse_script_with(script, parameters)?;
+        let last =
+            earlier.pop().ok_or_else(|| Error::invalid("there is no SQL statement to run"))?;
+        for statement in &earlier {
             let run =
                 async { self.execute(statement).await?.try_for_each(|_| async { Ok(()) }).await };
             run.await.map_err(|error| statement.locate(error))?;
         }
-        self.execute(last).await.map_err(|error| last.locate(error))
+        Ok(last)
     }
 
     /// Runs one statement. One that commits to a table gives a row with the version and its counts,
@@ -110,8 +119,35 @@ impl Session {
         Ok(report.into())
     }
 
-    pub(super) fn table_at(&self, location: &str) -> Result<Table> {
+    pub(crate) fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    pub(crate) fn overwrites_dynamically(&self) -> bool {
+        self.names.state.lock().overwrites_dynamically
+    }
+
+    /// A copy whose temporary views are its own from here on.
+    pub(super) fn detached(&self) -> Self {
+        let names = Arc::new(Names::new(
+            self.names.warehouse.location.clone(),
+            self.catalog.options.clone(),
+        ));
+        *names.state.lock() = self.names.state.lock().clone();
+        let mut catalog = self.catalog.clone();
+        catalog.namespace = Some(names.clone());
+        Self { catalog, names }
+    }
+
+    /// The session's own handle on a location, which shares its caches with the session's queries.
+    pub fn table_at(&self, location: &str) -> Result<Table> {
         self.catalog.log(location).map(Table::of_log)
+    }
+
+    /// The path or URL of the Delta table that has this name in SQL.
+    pub async fn location_of(&self, name: &str) -> Result<String> {
+        let name = dialect::parse(&dialect::tokenize(name)?, TableName::parse)?;
+        Ok(self.table(&name).await?.log().storage.name.clone())
     }
 
     /// The Delta table of that name.

@@ -5,6 +5,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use super::parameters::Parameters;
 use super::parse::Command;
 use crate::engine::dialect;
+use crate::engine::fragment::Sql;
 use crate::error::{Error, Result};
 
 /// One SQL statement whose syntax has been checked.
@@ -32,6 +33,18 @@ impl Statement {
             Command::parse(tokens).map_err(|error| statement.locate(error)).map(|_| statement)
         };
         statements.iter().map(parse).collect()
+    }
+
+    pub(super) fn alone(sql: &Sql) -> Self {
+        Self { tokens: sql.tokens(), is_alone: true }
+    }
+
+    pub(crate) fn query(&self) -> Option<Sql> {
+        if let Ok(Command::Query(query)) = Command::parse(&self.tokens) {
+            Some(query)
+        } else {
+            None
+        }
     }
 
     /// Whether `sql` ends with a semicolon that is in no string or comment, as a shell waits for.

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
+use datafusion::logical_expr::LogicalPlan;
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
@@ -53,6 +54,9 @@ pub(super) enum Entry {
         directory: String,
         comment: Option<String>,
     },
+    /// A DataFrame, which only a temporary view can be.
+    #[serde(skip)]
+    Plan(Arc<LogicalPlan>),
 }
 
 /// By `database` or `database.name`.

@@ -102,6 +102,12 @@ impl Source {
         }
     }
 
+    /// The same with no column NOT NULL.
+    #[cfg(feature = "engine")]
+    pub(crate) fn relaxed(self) -> Self {
+        Self { schema: self.schema.map(|schema| schema.relaxed()), ..self }
+    }
+
     /// The number of rows, if it is known before they are read.
     pub fn row_count(&self) -> Option<u64> {
         self.rows

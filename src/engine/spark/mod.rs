@@ -27,7 +27,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::optimizer::Analyzer;
 use datafusion::sql::sqlparser::ast::VisitMut;
 
-pub(super) use self::selects::generated;
+pub(crate) use self::selects::generated;
 pub(crate) use self::spelling::type_name;
 use crate::error::Result;
 

@@ -180,7 +180,7 @@ fn spread_generators(select: &mut Select) -> Result<()> {
 }
 
 /// The columns that `call` gives, with their names, if it is a generator.
-pub(in crate::engine) fn generated(call: &Function) -> Result<Option<Vec<(String, Expr)>>> {
+pub(crate) fn generated(call: &Function) -> Result<Option<Vec<(String, Expr)>>> {
     let (name, arguments) = name_and_arguments(call);
     let column = |name: &str, template| Ok((name.to_owned(), fill(template, &arguments)?));
     match (name.as_str(), &arguments[..]) {

@@ -15,7 +15,7 @@ use super::options::ReadOptions;
 use super::text::{self, Effort, TextFiles};
 use crate::error::{Error, Result};
 use crate::files::format::FileFormat;
-use crate::format::schema::{Field, Schema, same_name};
+use crate::format::schema::{DataType, Field, Schema, same_name};
 use crate::write::source::Tally;
 
 /// Batches, each with the position of its file.
@@ -54,6 +54,9 @@ impl Dataset {
             let files = Arc::new(TextFiles::open(request.clone(), effort).await?);
             (Files::Text(files.clone()), files.schema(), None)
         };
+        if request.options.sorts_columns {
+            sort_fields(&mut schema);
+        }
         for (field, _) in &partitions {
             schema.fields.extend(schema.field(&field.name).is_none().then(|| field.clone()));
         }
@@ -111,6 +114,19 @@ impl Dataset {
         };
         let columns = wanted.fields.iter().enumerate().map(column).collect::<Result<_, _>>()?;
         named_batch(wanted.fields.iter().map(|field| field.name.as_str()), columns, rows)
+    }
+}
+
+fn sort_fields(schema: &mut Schema) {
+    schema.fields.sort_by(|a, b| a.name.cmp(&b.name));
+    for field in &mut schema.fields {
+        let mut inner = &mut field.data_type;
+        while let DataType::Array { element, .. } = inner {
+            inner = element;
+        }
+        if let DataType::Struct(fields) = inner {
+            sort_fields(fields);
+        }
     }
 }
 

@@ -5,20 +5,19 @@ pub(crate) mod dataset;
 pub(crate) mod discovery;
 mod inputs;
 mod known;
+pub(crate) mod opened;
 mod options;
 mod text;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use futures::FutureExt;
-
-use self::dataset::{Dataset, Request};
+use self::dataset::Request;
 use self::discovery::Search;
 use self::inputs::Input;
 use self::known::KnownTypes;
+use self::opened::Opened;
 use self::options::{BASE_PATH, NAME_FILTER, ReadOptions};
-use self::text::Effort;
 #[cfg(feature = "engine")]
 pub(crate) use self::text::typed_column;
 use super::format::FileFormat;
@@ -28,12 +27,13 @@ use crate::format::schema::Schema;
 
 use crate::storage::options::Options;
 
-use crate::write::source::{Source, Tally};
+use crate::write::source::Source;
 #[cfg(feature = "engine")]
 use {
     super::options::{Known, Setting},
     crate::format::text::parse_timestamp,
     crate::log::AsOf,
+    crate::ops::read::Read,
     crate::table::Table,
 };
 
@@ -107,26 +107,19 @@ impl FileReader {
 
     /// Finds the files and their schema. The rows are then read as the source is consumed.
     pub async fn load(self) -> Result<Source> {
+        #[cfg(feature = "engine")]
         if self.format == Some(FileFormat::Delta) {
-            return self.load_table().await;
+            let read = self.table_read(|path| Table::at(path, self.storage.clone()))?;
+            return Ok(read.stream().await?.into());
         }
-        let (request, tally) = (self.request().await?, Arc::<Tally>::default());
-        let source = move |dataset: Dataset| {
-            let (schema, rows, tally) = (dataset.schema.clone(), dataset.rows, tally.clone());
-            let batches = Arc::new(dataset).batches(schema.clone(), tally.clone());
-            Source { rows, tally, ..Source::new(schema, batches) }
-        };
-        let dataset = Dataset::open(request.clone(), Effort::Guess).await?;
-        let is_guess = dataset.is_guess();
-        let guessed = source(dataset);
-        let thorough = async move { Dataset::open(request, Effort::Thorough).await.map(source) };
-        Ok(Source { thorough: is_guess.then(|| thorough.boxed()), ..guessed })
+        Ok(self.open().await?.source())
     }
 
-    /// For a query, which cannot start again.
-    #[cfg(feature = "engine")]
-    pub(crate) async fn open(self) -> Result<Dataset> {
-        Dataset::open(self.request().await?, Effort::Thorough).await
+    pub(crate) async fn open(self) -> Result<Opened> {
+        if self.format == Some(FileFormat::Delta) {
+            return Err(Error::unsupported("reading a table needs the Cargo feature 'engine'"));
+        }
+        Opened::new(self.request().await?).await
     }
 
     async fn request(self) -> Result<Arc<Request>> {
@@ -155,18 +148,18 @@ impl FileReader {
         Ok(Arc::new(Request { inputs, format, options, known: self.known }))
     }
 
-    #[cfg(not(feature = "engine"))]
-    async fn load_table(self) -> Result<Source> {
-        Err(Error::unsupported("reading a table needs the Cargo feature 'engine'"))
+    #[cfg(feature = "engine")]
+    pub(crate) fn is_table(&self) -> bool {
+        self.format == Some(FileFormat::Delta)
     }
 
     #[cfg(feature = "engine")]
-    async fn load_table(self) -> Result<Source> {
+    pub(crate) fn table_read(&self, table_at: impl FnOnce(&str) -> Result<Table>) -> Result<Read> {
         const TABLE_OPTIONS: &Known = &[(&[FileFormat::Delta], &["versionAsOf", "timestampAsOf"])];
         let ([path], None) = (&self.paths[..], &self.known.declared) else {
             return Err(Error::invalid("the format delta takes one table, and no schema"));
         };
-        let mut read = Table::at(path, self.storage)?.read();
+        let mut read = table_at(&path.to_string_lossy())?.read();
         for option in &self.options {
             let setting = Setting::of(option, TABLE_OPTIONS, FileFormat::Delta)?;
             read = read.as_of(match setting.name {
@@ -174,7 +167,7 @@ impl FileReader {
                 _ => AsOf::Timestamp(parse_timestamp(setting.value)?),
             });
         }
-        Ok(read.stream().await?.into())
+        Ok(read)
     }
 }
 

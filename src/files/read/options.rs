@@ -41,6 +41,7 @@ pub(super) const KNOWN: &Known = &[
             "rejects",
         ],
     ),
+    (&[Json], &["sortColumns"]),
     (&[Csv, Tsv, Json, Text], &["encoding", "charset"]),
     (&[Csv, Tsv, Json, Text, Parquet, Arrow], &["mergeSchema", BASE_PATH, NAME_FILTER]),
 ];
@@ -82,6 +83,7 @@ pub(super) struct ReadOptions {
     pub rejects: Option<PathBuf>,
     pub encoding: &'static Encoding,
     pub merge_schema: bool,
+    pub sorts_columns: bool,
 }
 
 impl Default for ReadOptions {
@@ -89,6 +91,7 @@ impl Default for ReadOptions {
         Self {
             header: true,
             infer_schema: true,
+            sorts_columns: false,
             separator: None,
             quote: Some(b'"'),
             escape: None,
@@ -156,6 +159,7 @@ impl ReadOptions {
                         )
                     })?
                 }
+                "sortColumns" => parsed.sorts_columns = setting.switch()?,
                 "mergeSchema" => parsed.merge_schema = setting.switch()?,
                 _ => {}
             }

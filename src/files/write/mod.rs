@@ -84,13 +84,13 @@ impl SaveReport {
 #[must_use = "nothing is written until `save` is awaited"]
 pub struct FileWriter {
     rows: Source,
-    format: Option<FileFormat>,
-    mode: SaveMode,
-    options: Vec<(String, String)>,
-    partition_by: Vec<String>,
-    buckets: Option<(u32, Vec<String>)>,
+    pub(crate) format: Option<FileFormat>,
+    pub(crate) mode: SaveMode,
+    pub(crate) options: Vec<(String, String)>,
+    pub(crate) partition_by: Vec<String>,
+    pub(crate) buckets: Option<(u32, Vec<String>)>,
     #[cfg_attr(not(feature = "engine"), expect(dead_code))]
-    sort_by: Vec<String>,
+    pub(crate) sort_by: Vec<String>,
     storage: Options,
 }
 
@@ -149,7 +149,8 @@ impl FileWriter {
         let path = path.as_ref();
         let format = self.format.or(FileFormat::of_path(path)).unwrap_or(FileFormat::Delta);
         if format == FileFormat::Delta {
-            return self.save_table(path).await;
+            let table = Table::at(path, self.storage.clone())?;
+            return self.save_table(&table).await;
         }
         let location = path
             .to_str()
@@ -160,8 +161,8 @@ impl FileWriter {
             .map_err(|error| error.context(format_args!("cannot write {location}")))
     }
 
-    async fn save_table(self, path: &Path) -> Result<SaveReport> {
-        let mut write = Table::at(path, self.storage)?.write(self.rows).mode(self.mode);
+    pub(crate) async fn save_table(self, table: &Table) -> Result<SaveReport> {
+        let mut write = table.write(self.rows).mode(self.mode);
         #[cfg(feature = "engine")]
         {
             write = write.sort_by(self.sort_by);

@@ -71,7 +71,7 @@ impl Session {
     }
 
     /// The key that a new table or view gets.
-    fn key_for(&self, table: &TableName, is_temporary: bool) -> Result<String> {
+    pub(super) fn key_for(&self, table: &TableName, is_temporary: bool) -> Result<String> {
         match (table, self.names.place(table)?) {
             (TableName::Named { database: Some(_), .. }, _) if is_temporary => Err(Error::invalid(
                 format!("a temporary view is in no database, so it cannot be {table}"),
@@ -195,7 +195,12 @@ impl Session {
     }
 }
 
-fn put(entries: &mut Entries, key: &str, entry: Entry, existing: Existing) -> Result<()> {
+pub(super) fn put(
+    entries: &mut Entries,
+    key: &str,
+    entry: Entry,
+    existing: Existing,
+) -> Result<()> {
     key.split_once('.').map(|(database, _)| check_database(entries, database)).transpose()?;
     match (entries.contains_key(key), existing) {
         (true, Existing::Fail) => return Err(taken(key)),

@@ -161,6 +161,7 @@ impl Session {
         }
         let (kind, mut facts) = match named.entry {
             Entry::Managed { .. } => ("MANAGED", Vec::new()),
+            Entry::Plan(_) => ("VIEW", Vec::new()),
             Entry::View { query, comment, .. } => {
                 ("VIEW", vec![("Comment", comment), ("View Text", Some(query))])
             }
@@ -257,6 +258,11 @@ impl Session {
                     "CREATE VIEW {table} ({}){comment} AS {query}",
                     listed(columns.iter().map(|(_, shown)| shown))
                 ));
+            }
+            (Entry::Plan(_), _) => {
+                return Err(crate::Error::invalid(format!(
+                    "{table} is a DataFrame, which no statement makes"
+                )));
             }
             (Entry::Files { format, options, schema, partition_by, .. }, None) => {
                 let columns = schema.as_deref().map(crate::Schema::from_json).transpose()?;

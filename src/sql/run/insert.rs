@@ -49,7 +49,7 @@ impl Session {
             && let Ok(stored) = self.names.files(&entry, &[]).await
         {
             partition_by = stored.partition_columns();
-            schema = Some(stored.schema);
+            schema = Some(stored.schema.clone());
         }
         if prefix.is_explained
             || insert.replace_where.is_some()

@@ -8,6 +8,7 @@ mod create;
 mod defaults;
 mod describe;
 mod insert;
+mod plans;
 mod query;
 mod show;
 

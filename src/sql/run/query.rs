@@ -55,13 +55,8 @@ impl Session {
     /// The rows of `query` for a new table or files. That a column happens to hold no NULL is no
     /// reason to forbid them there.
     pub(super) async fn new_rows(&self, query: &Sql) -> Result<Source> {
-        let relaxed = |batches: Batches| {
-            let rows = Source::from(batches);
-            Source { schema: rows.schema.map(|schema| schema.relaxed()), ..rows }
-        };
-        Ok(relaxed(
-            self.repeatable(query.clone(), None, move |batches, _| Ok(relaxed(batches))).await?,
-        ))
+        let relaxed = |batches, _: &Snapshot| Ok(Source::from(batches).relaxed());
+        Ok(Source::from(self.repeatable(query.clone(), None, relaxed).await?).relaxed())
     }
 
     pub(in crate::sql) async fn explain(&self, query: &Sql) -> Result<RecordBatch> {

@@ -191,7 +191,11 @@ impl Judge<'_> {
                 ErrorKind::Corrupt if error.to_string().contains("vacuumed") => {
                     self.is_overtaken(call)
                 }
-                ErrorKind::NotFound if call.statement.is_by_hand() => self.is_overtaken(call),
+                ErrorKind::NotFound
+                    if call.statement.is_by_hand() || matches!(call.statement, Statement::Scan) =>
+                {
+                    self.is_overtaken(call)
+                }
                 ErrorKind::NotFound | ErrorKind::InvalidInput if call.statement.reads_history() => {
                     true
                 }
