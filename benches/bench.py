@@ -21,6 +21,7 @@ WARM_BYTES = 3 << 30
 QUIET = {**os.environ, "RUST_LOG": "error"}
 WRITERS = ["delta-rs", "Polars", "DuckLake", "Sail"]
 READERS = ["delta-rs", "Polars", "DuckDB", "Sail"]
+PYTHON = "lakebed in Python"
 VECTORS = "delta.enableDeletionVectors"
 
 
@@ -113,7 +114,7 @@ class Bench:
         used.mkdir()
         for round_number in range(rounds):
             for contender, command in workload.commands.items():
-                workload.before_each(contender)
+                workload.before_each("lakebed" if contender == PYTHON else contender)
                 if not workload.writes:
                     # Untimed, to bring the program and its files back into the page cache.
                     subprocess.run(command, stdout=subprocess.DEVNULL, env=QUIET, check=True)

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench import Workload
+from bench import PYTHON, Workload, python
 from file_workloads import FileWorkloads
 from table_workloads import TableWorkloads
 from upkeep_workloads import UpkeepWorkloads
@@ -32,7 +32,7 @@ def report(workload: Workload) -> str:
     )
     cells = [f"{medians[c]:.3f} s, {workload.peak_mb[c]:.0f} MB" for c in (ours, peers[0])]
     others = ", ".join(f"{peer} {medians[peer]:.2f}" for peer in peers[1:])
-    return f"| {workload.name} | {ratio:.1f}x | {target} | {cells[0]} | {peers[0]} {cells[1]} | {others} |"
+    return f"| {workload.name} | {ratio:.{2 if PYTHON in medians else 1}f}x | {target} | {cells[0]} | {peers[0]} {cells[1]} | {others} |"
 
 
 def main() -> None:
@@ -40,6 +40,9 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*", help="the workloads to run (default: all)")
     parser.add_argument("--rounds", type=int, default=3, help="timings to take the median of")
     parser.add_argument("--scale", type=float, default=1.0, help="the TPC-H scale factor")
+    parser.add_argument(
+        "--python", action="store_true", help="race the Python package against Rust instead"
+    )
     parser.add_argument("--work", type=Path, required=True, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     race = Race(arguments.work.resolve(), arguments.scale)
@@ -50,6 +53,10 @@ def main() -> None:
         flush=True,
     )
     for workload in race.workloads(arguments.workloads):
+        if arguments.python:
+            ours = workload.commands["lakebed"]
+            workload.commands = {"lakebed": ours, PYTHON: python("python_worker.py", *ours[1:])}
+            workload.target = None
         race.run(workload, arguments.rounds)
         print(report(workload), flush=True)
 

@@ -5,7 +5,15 @@
 use lakebed::{ErrorKind, FileFormat, FileReader, Schema, Table};
 use lakebed_fuzz::{Fixture, run};
 
-const CSV_OPTIONS: [(&str, &str); 7] = [("header", "false"), ("sep", "||"), ("escape", "\\"), ("comment", "#"), ("multiLine", "false"), ("emptyValue", ""), ("dateFormat", "d/M/yy[ H:mm]")];
+const CSV_OPTIONS: [(&str, &str); 7] = [
+    ("header", "false"),
+    ("sep", "||"),
+    ("escape", "\\"),
+    ("comment", "#"),
+    ("multiLine", "false"),
+    ("emptyValue", ""),
+    ("dateFormat", "d/M/yy[ H:mm]"),
+];
 const SCHEMA: &str = r#"{"type":"struct","fields":[
     {"name":"a","type":"decimal(9,2)","nullable":true,"metadata":{}},
     {"name":"b","type":{"type":"map","keyType":"date","valueType":"timestamp","valueContainsNull":true},"nullable":true,"metadata":{}}]}"#;
@@ -36,7 +44,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| run(async {
     let mut reader = FileReader::new(["t/in"]).storage(fixture.options());
     reader = reader.format(if is_json { FileFormat::Json } else { FileFormat::Csv });
     reader = if is_declared { reader.schema(Schema::from_json(SCHEMA).unwrap()) } else { reader };
-    let chosen = CSV_OPTIONS.iter().enumerate().filter(|(bit, _)| !is_json && options >> bit & 1 == 1);
+    let chosen =
+        CSV_OPTIONS.iter().enumerate().filter(|(bit, _)| !is_json && options >> bit & 1 == 1);
     reader = chosen.fold(reader, |reader, (_, (key, value))| reader.option(*key, *value));
 
     let Some((kept, bad)) = count(&reader, "DROPMALFORMED", &fixture).await else { return };

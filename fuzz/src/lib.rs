@@ -87,9 +87,13 @@ impl Fixture {
             .await
     }
 
-    pub fn options(&self) -> Options { Options::default().store(self.0.clone()) }
+    pub fn options(&self) -> Options {
+        Options::default().store(self.0.clone())
+    }
 
-pub fn open(&self) -> Table { Table::at("t", self.options()).unwrap() }
+    pub fn open(&self) -> Table {
+        Table::at("t", self.options()).unwrap()
+    }
 
     /// The sorted paths of all the files. The predicates must not fail where that works.
     pub async fn files(&self, predicates: &[Predicate]) -> Result<Vec<String>> {

@@ -17,8 +17,20 @@ def in_memory(data: Any) -> Any | None:
         import pyarrow as pa
 
         # An index without a name only numbers the rows.
-        return pa.Table.from_pandas(data, preserve_index=any(data.index.names))
+        has_own = any(name and name not in data.columns for name in data.index.names)
+        return pa.Table.from_pandas(data, preserve_index=has_own)
     return data if hasattr(kind, "num_rows") or hasattr(kind, "height") else None
+
+
+def like_pyspark(frame: Any, has_schema: bool) -> Any:
+    """A pandas frame as PySpark takes it. Its times are instants, unless a schema says otherwise."""
+    if has_schema:
+        return frame.reset_index(drop=True)
+    frame = frame.copy(deep=False)
+    for at, kind in enumerate(frame.dtypes):
+        if kind.kind == "M" and str(kind).startswith("datetime64") and not hasattr(kind, "tz"):
+            frame.isetitem(at, frame.iloc[:, at].dt.tz_localize("UTC"))
+    return frame
 
 
 def opener(data: Any) -> Callable[[], Any]:

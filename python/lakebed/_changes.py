@@ -5,7 +5,7 @@ from typing import Any
 
 from . import _arrow
 from ._sql import dotted
-from .column import Column, as_value
+from .column import POSITION, Column, as_value
 from .dataframe import DataFrame
 from .errors import InvalidInputError
 
@@ -21,6 +21,10 @@ def sql_of(expression: Any) -> str:
     if isinstance(expression, Column) and "`__lakebed_column_" in sql:
         raise InvalidInputError(
             f"{expression._label} uses a DataFrame's own column; here use functions.col, with the alias"
+        )
+    if isinstance(expression, Column) and POSITION in sql:
+        raise InvalidInputError(
+            f"{expression._label} numbers a DataFrame's rows; here write it as SQL"
         )
     return sql
 

@@ -63,7 +63,14 @@ class Results:
         return _collected(self._frame)
 
     def toPandas(self) -> pandas.DataFrame:
-        return self.toArrow().to_pandas(maps_as_pydicts="strict")
+        """As in `collect`, times are in UTC and have no zone."""
+        import pyarrow as pa
+
+        rows = self.toArrow()
+        for at, field in enumerate(rows.schema):
+            if pa.types.is_timestamp(field.type):
+                rows = rows.set_column(at, field.name, rows[at].cast(pa.timestamp(field.type.unit)))
+        return rows.to_pandas(maps_as_pydicts="strict")
 
     def collect(self) -> list[Row]:
         return list(_rows.of_arrow(self.toArrow()))

@@ -24,6 +24,10 @@ _SCALARS: list[tuple[Any, T.DataType]] = [
 _WHOLE = T.ByteType | T.ShortType | T.IntegerType | T.LongType
 
 
+def _of_numpy(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "dtype") else value
+
+
 def _names_of(row: Any) -> Sequence[str] | None:
     if isinstance(row, dict):
         return sorted(row)
@@ -51,7 +55,7 @@ def _struct_of(rows: Iterable[Any], path: str) -> T.StructType:
 
 
 def _type_of(values: Iterable[Any], column: str) -> T.DataType:
-    present = [value for value in values if value is not None]
+    present = [_of_numpy(value) for value in values if value is not None]
     found = set()
     for kind in {type(value) for value in present}:
         nested = [(tuple, T.StructType), (list, T.ArrayType), (dict, T.MapType)]
@@ -104,7 +108,7 @@ def _values_of(row: Any, schema: T.StructType) -> Sequence[Any]:
 
 def _for_arrow(value: Any, kind: T.DataType) -> Any:
     """pyarrow would cut a fraction off, and take text for a list of its letters."""
-    if value is None:
+    if (value := _of_numpy(value)) is None:
         return None
     if isinstance(kind, T.StructType):
         return tuple(

@@ -4,18 +4,35 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import _native
 from ._changes import Condition, optional_sql
-from ._missing import SaysWhatItLacks
-from ._sql import Path, When, listed, option_pairs, parts_of, version_or_time
+from ._missing import SaysWhatItLacks, missing
+from ._sql import Path, When, flat, listed, option_pairs, parts_of, version_or_time
 from .dataframe import DataFrame
 from .types import StructType, as_schema
 from .writer import Report
 
 if TYPE_CHECKING:
     from .session import Session
+
+
+class Optimized(dict[str, Any], SaysWhatItLacks):
+    """The report of an optimize. It takes the last calls of Delta's builder, so that those still work."""
+
+    def __init__(self, report: Report, table: Upkeep) -> None:
+        super().__init__(report)
+        self._table = table
+
+    def executeCompaction(self) -> Report:
+        return self
+
+    def executeZOrderBy(self, *cols: Any) -> Report:
+        return self._table.optimize(zorder_by=flat(cols))
+
+    def where(self, partitionFilter: str) -> NoReturn:
+        raise missing("optimize()", "where", "it has compacted the table; use optimize(where=...)")
 
 
 class Upkeep(SaysWhatItLacks):
@@ -35,9 +52,9 @@ class Upkeep(SaysWhatItLacks):
         unpartition: bool = False,
         target_size: int | str | None = None,
         dry_run: bool = False,
-    ) -> Report:
+    ) -> Optimized:
         """Runs at once, where Delta's Python gives a builder."""
-        return self._native.optimize(
+        report = self._native.optimize(
             {
                 "filters": listed(optional_sql(where)),
                 "zorder_by": list(map(parts_of, listed(zorder_by))),
@@ -48,6 +65,7 @@ class Upkeep(SaysWhatItLacks):
                 "dry_run": dry_run,
             }
         )
+        return Optimized(report, self)
 
     def vacuum(
         self, retain_hours: float | None = None, *, force: bool = False, dry_run: bool = False

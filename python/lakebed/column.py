@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import datetime as dt
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,9 @@ from .types import DataType, sql_of
 if TYPE_CHECKING:
     from .window import WindowSpec
 
+# The start of a lambda's variable, and the engine's number for each row.
+ELEMENT, POSITION = "__lakebed_element_", "`__lakebed_position`"
+_ALIASED = re.compile(r"(.*\S)\s+AS\s+(\w+|`(?:[^`]|``)+`)\s*", re.IGNORECASE | re.DOTALL)
 # SQL nests only so deep, so a chain of these gets no parentheses at each link.
 _CHAINS = {"+": "+", "-": "+", "*": "*", "/": "*", "%": "*", "AND": "AND", "OR": "OR"}
 
@@ -104,7 +108,7 @@ class Column:
         return self._around("POWER({}, {})", other)
 
     def __rpow__(self, other: Any) -> Column:
-        return as_value(other).__pow__(self)
+        return as_value(other)._around("POWER({}, {})", self)
 
     def isNull(self) -> Column:
         return self._around("({} IS NULL)")
@@ -122,7 +126,7 @@ class Column:
         return self._around("({} ILIKE {})", other)
 
     def between(self, lowerBound: Any, upperBound: Any) -> Column:
-        return (self >= lowerBound) & (self <= upperBound)
+        return self._around("(({0} >= {1}) AND ({0} <= {2}))", lowerBound, upperBound)
 
     def isin(self, *cols: Any) -> Column:
         values = flat(cols)
@@ -134,6 +138,8 @@ class Column:
         return call("substr", self, as_value(startPos), as_value(length))
 
     def getField(self, name: str) -> Column:
+        if self._sql.startswith(f"`{ELEMENT}"):
+            return self.getItem(name)
         field = Column(f"{self._sql}.{quoted(name)}", f"{self._label}.{name}")
         return field._with(_is_name=self._is_name)
 
@@ -183,10 +189,19 @@ class Column:
         return self._extended_case("WHEN {} THEN {}", condition, value)._with(_chain="CASE")
 
     def otherwise(self, value: Any) -> Column:
-        return self._extended_case("ELSE {}", value)
+        if (
+            self._chain != "CASE"
+            or not isinstance(value, Column)
+            or value._chain not in ("CASE", "ELSE")
+        ):
+            return self._extended_case("ELSE {}", value)._with(_chain="ELSE")
+        # SQL nests only so deep, so a CASE within takes the place of the ELSE.
+        label = self._extended_case("ELSE {}", value)._label
+        return Column(self._sql[:-4] + value._sql[4:], label)._with(_chain="ELSE")
 
     def over(self, window: WindowSpec) -> Column:
-        return self._around("{} OVER ({})", window._column())
+        call = Column(self._sql[1:-1], self._label) if self._chain == "TEXT" else self
+        return call._around("{} OVER ({})", window._column())
 
     def __bool__(self) -> bool:
         raise InvalidInputError("a Column is not true or false; use &, | and ~ for and, or and not")
@@ -204,8 +219,10 @@ def of_name(name: str, sql: str | None = None) -> Column:
 
 
 def of_text(text: str) -> Column:
+    aliased = None if "--" in text else _ALIASED.fullmatch(text)
     # The text may end in a comment.
-    return Column(f"({text}\n)", text, text)
+    column = Column(f"({aliased[1] if aliased else text}\n)", text, text)
+    return column.alias(parts_of(aliased[2])[0]) if aliased else column._with(_chain="TEXT")
 
 
 def as_column(given: Any) -> Column:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, overload
@@ -14,6 +15,7 @@ from ._results import Results, batches_of, row_count
 from ._sql import dotted, flat, listed, quoted
 from .column import Column, as_column, as_condition, of_name, sort_key
 from .errors import InvalidInputError
+from .functions import rand
 from .grouped import GroupedData
 from .types import StructType, as_schema
 from .writer import DataFrameWriter
@@ -28,6 +30,8 @@ class DataFrame(Results):
     def __init__(self, session: Session, frame: _native.Frame, alias: str | None = None) -> None:
         self.sparkSession, self._frame, self._alias = session, frame, alias
         self._uncached = frame
+        # Just after `agg`: the SQL of each aggregate, and the position of its column.
+        self._aggregates: dict[str, int] = {}
 
     def _then(self, frame: _native.Frame) -> DataFrame:
         return DataFrame(self.sparkSession, frame, self._alias)
@@ -47,12 +51,12 @@ class DataFrame(Results):
     def __getitem__(self, item: Column | list[Any] | tuple[Any, ...]) -> DataFrame: ...
     def __getitem__(self, item: Any) -> Column | DataFrame:
         if isinstance(item, int):
-            item = quoted(self.columns[item])
+            return of_name(quoted(self.columns[item]), self._frame.all_columns()[item])
         if not isinstance(item, str):
             return self.filter(item) if isinstance(item, Column) else self.select(item)
         if item == "*":
-            items = [self._frame.column(quoted(name)) for name in self.columns]
-            return Column("*", "*", items[0])._with(_more_items=items[1:])
+            items = self._frame.all_columns()
+            return Column(", ".join(items), "*", items[0])._with(_more_items=items[1:])
         return of_name(item, self._frame.column(dotted(item)))
 
     # Columns
@@ -98,7 +102,25 @@ class DataFrame(Results):
     # Rows
 
     def filter(self, condition: Column | str) -> DataFrame:
-        return self._then(self._frame.filter(as_condition(condition)))
+        sql = (
+            as_condition(condition)
+            if isinstance(condition, str)
+            else self._aggregated(condition)._sql
+        )
+        filtered = self._then(self._frame.filter(sql))
+        filtered._aggregates = self._aggregates
+        return filtered
+
+    def _aggregated(self, given: Any) -> Column:
+        """`given`, in which an aggregate that it starts with stands for that aggregate's column."""
+        column = as_column(given)
+        start = len(column._sql) - len(column._sql.lstrip("("))
+        for sql, at in self._aggregates.items():
+            if column._sql.startswith(sql, start) and not column._sql.startswith(
+                f"{sql} OVER", start
+            ):
+                return column._with(_sql=column._sql.replace(sql, self[at]._sql, 1))
+        return column
 
     where = filter
 
@@ -111,8 +133,8 @@ class DataFrame(Results):
     drop_duplicates = dropDuplicates
 
     def orderBy(self, *cols: Any, ascending: bool | list[bool] = True) -> DataFrame:
-        keys = [self._by_position(key) for key in flat(cols)]
-        directions = ascending if isinstance(ascending, list) else [ascending] * len(keys)
+        keys = [self._aggregated(self._by_position(key)) for key in flat(cols)]
+        directions = ascending if isinstance(ascending, list | tuple) else [ascending] * len(keys)
         if not keys or len(directions) != len(keys):
             raise InvalidInputError("orderBy needs a column, and as many directions as columns")
         keys = [key if is_up else as_column(key).desc() for key, is_up in zip(keys, directions)]
@@ -132,6 +154,24 @@ class DataFrame(Results):
 
     def offset(self, num: int) -> DataFrame:
         return self._then(self._frame.limit(row_count(num), None))
+
+    def sample(self, *arguments: Any, **named: Any) -> DataFrame:
+        """Takes PySpark's `withReplacement`, which must be false, `fraction` and `seed`."""
+        names = ["withReplacement", "fraction", "seed"]
+        is_short = bool(arguments) and isinstance(arguments[0], float)
+        given = {**dict(zip(names[is_short:], arguments)), **named}
+        if given.get("withReplacement"):
+            raise missing("DataFrame", "sample with replacement")
+        if not 0 <= given.get("fraction", -1) <= 1:
+            raise InvalidInputError("sample needs a fraction from 0 to 1")
+        return self.filter(rand(given.get("seed")) < given["fraction"])
+
+    def randomSplit(self, weights: list[float], seed: int | None = None) -> list[DataFrame]:
+        if min(weights, default=-1) < 0 or not sum(weights):
+            raise InvalidInputError("the weights cannot be negative, or all zero")
+        draw, ends = rand(seed), [0.0, *itertools.accumulate(weights)]
+        shares = itertools.pairwise(end / ends[-1] for end in ends)
+        return [self.filter((draw >= low) & (draw < high)) for low, high in shares]
 
     @property
     def na(self) -> Nulls:
@@ -167,32 +207,32 @@ class DataFrame(Results):
     def join(self, other: DataFrame, on: Any = None, how: str | None = None) -> DataFrame:
         keys, how = listed(on), how or "inner"
         if keys and all(isinstance(key, str) for key in keys):
-            return self._then(self._frame.join_using(other._frame, how, keys))
+            return self._then(self._frame.join_using(_frame_of(other), how, keys))
         condition = functools.reduce(operator.and_, map(as_column, keys))._sql if keys else None
-        return self._then(self._frame.join(other._frame, how, condition))
+        return self._then(self._frame.join(_frame_of(other), how, condition))
 
     def crossJoin(self, other: DataFrame) -> DataFrame:
         return self.join(other)
 
     def union(self, other: DataFrame) -> DataFrame:
-        return self._then(self._frame.combine(other._frame, "union"))
+        return self._then(self._frame.combine(_frame_of(other), "union"))
 
     unionAll = union
 
     def unionByName(self, other: DataFrame, allowMissingColumns: bool = False) -> DataFrame:
-        return self._then(self._frame.union_by_name(other._frame, allowMissingColumns))
+        return self._then(self._frame.union_by_name(_frame_of(other), allowMissingColumns))
 
     def intersect(self, other: DataFrame) -> DataFrame:
-        return self._then(self._frame.combine(other._frame, "intersect"))
+        return self._then(self._frame.combine(_frame_of(other), "intersect"))
 
     def intersectAll(self, other: DataFrame) -> DataFrame:
-        return self._then(self._frame.combine(other._frame, "intersectAll"))
+        return self._then(self._frame.combine(_frame_of(other), "intersectAll"))
 
     def subtract(self, other: DataFrame) -> DataFrame:
-        return self._then(self._frame.combine(other._frame, "subtract"))
+        return self._then(self._frame.combine(_frame_of(other), "subtract"))
 
     def exceptAll(self, other: DataFrame) -> DataFrame:
-        return self._then(self._frame.combine(other._frame, "exceptAll"))
+        return self._then(self._frame.combine(_frame_of(other), "exceptAll"))
 
     # Python's own code
 
@@ -241,6 +281,12 @@ class DataFrame(Results):
     @property
     def write(self) -> DataFrameWriter:
         return DataFrameWriter(self._frame)
+
+
+def _frame_of(other: object) -> _native.Frame:
+    if not isinstance(other, DataFrame):
+        raise InvalidInputError(f"a {type(other).__name__} is not a DataFrame")
+    return other._frame
 
 
 def items_of(cols: Iterable[Any]) -> list[str]:

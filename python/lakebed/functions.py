@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import random
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ._missing import missing
 from ._sql import flat, quoted
-from .column import Column, as_column, as_value, call, of_name, of_text
+from .column import ELEMENT, POSITION, Column, as_column, as_value, call, of_text
+from .errors import InvalidInputError
 from .types import DataType, as_schema, sql_of
 
 _Name = Column | str
@@ -28,14 +30,35 @@ def _of_one(name: str, label: str | None = None) -> Callable[[_Name], Column]:
     return lambda col: call(name, as_column(col), label=label)
 
 
-def _of_columns(name: str, label: str | None = None) -> Callable[..., Column]:
+def _in_order(function: str, parameters: str, given: Any, named: dict[str, Any]) -> list[Any]:
+    """The arguments, with those that came by PySpark's names for them in their places."""
+    rest = parameters.split()[len(given) :][: len(named)]
+    if sorted(rest) != sorted(named):
+        raise InvalidInputError(
+            f"give the arguments of {function} by position, not as {', '.join(named)}"
+        )
+    return [*given, *(named[name] for name in rest)]
+
+
+def _of_columns(
+    name: str, label: str | None = None, takes: str = "col1 col2"
+) -> Callable[..., Column]:
     """Text among its arguments names a column."""
-    return lambda *cols: call(name, *map(_operand, flat(cols)), label=label)
+
+    def function(*cols: Any, **named: Any) -> Column:
+        return call(name, *map(_operand, flat(_in_order(name, takes, cols, named))), label=label)
+
+    return function
 
 
-def _of_column_and_values(name: str) -> Callable[..., Column]:
+def _of_column_and_values(name: str, takes: str = "col value") -> Callable[..., Column]:
     """Text after its first argument is a value."""
-    return lambda col, *values: call(name, as_column(col), *map(as_value, values))
+
+    def function(*given: Any, **named: Any) -> Column:
+        col, *values = _in_order(name, takes, given, named)
+        return call(name, as_column(col), *map(as_value, values))
+
+    return function
 
 
 def _with_optional(name: str, col: _Name, value: Any) -> Column:
@@ -51,7 +74,7 @@ def _generator(name: str) -> Callable[..., Column]:
 
 
 def col(col: str) -> Column:
-    return of_name(col)
+    return as_column(col)
 
 
 column = col
@@ -93,14 +116,14 @@ collect_list, collect_set = _of_one("collect_list"), _of_one("collect_set")
 stddev, stddev_samp, stddev_pop = _of_one("stddev"), _of_one("stddev_samp"), _of_one("stddev_pop")
 variance, var_samp, var_pop = _of_one("variance"), _of_one("var_samp"), _of_one("var_pop")
 bool_and, bool_or, grouping = _of_one("bool_and"), _of_one("bool_or"), _of_one("grouping")
-approx_count_distinct, any_value = _of_one("approx_count_distinct"), _of_one("any_value")
+any_value = _of_one("any_value")
 corr, covar_pop, covar_samp = (
     _of_columns("corr"),
     _of_columns("covar_pop"),
     _of_columns("covar_samp"),
 )
-min_by, max_by = _of_columns("min_by"), _of_columns("max_by")
-percentile = _of_column_and_values("percentile")
+min_by, max_by = _of_columns("min_by", takes="col ord"), _of_columns("max_by", takes="col ord")
+percentile = _of_column_and_values("percentile", "col percentage")
 
 
 def count(col: _Name) -> Column:
@@ -111,6 +134,14 @@ def count(col: _Name) -> Column:
 def count_distinct(col: _Name, *cols: _Name) -> Column:
     return as_column(col)._around(
         f"count(DISTINCT {{}}{', {}' * len(cols)})", *map(as_column, cols)
+    )
+
+
+def approx_count_distinct(col: _Name, rsd: float | None = None) -> Column:
+    """With an error of less than 1% in mind, the count is exact."""
+    approximate = call("approx_count_distinct", as_column(col))
+    return (
+        Column(count_distinct(col)._sql, approximate._label) if rsd and rsd < 0.01 else approximate
     )
 
 
@@ -135,7 +166,7 @@ first, last = _end("first"), _end("last")
 
 row_number, rank, dense_rank = _of_none("row_number"), _of_none("rank"), _of_none("dense_rank")
 percent_rank, cume_dist = _of_none("percent_rank"), _of_none("cume_dist")
-nth_value = _of_column_and_values("nth_value")
+nth_value = _of_column_and_values("nth_value", "col offset")
 
 
 def ntile(n: int) -> Column:
@@ -152,7 +183,7 @@ def lead(col: _Name, offset: int = 1, default: Any = None) -> Column:
 
 def monotonically_increasing_id() -> Column:
     """Here the numbers also have no gaps."""
-    return Column("(count(*) OVER (ROWS UNBOUNDED PRECEDING) - 1)", "monotonically_increasing_id()")
+    return Column(POSITION, "monotonically_increasing_id()")
 
 
 # Conditions
@@ -180,17 +211,18 @@ asin, acos, atan = _of_one("asin", "ASIN"), _of_one("acos", "ACOS"), _of_one("at
 degrees, radians = _of_one("degrees", "DEGREES"), _of_one("radians", "RADIANS")
 pow, atan2, pmod = _of_columns("pow", "POWER"), _of_columns("atan2", "ATAN2"), _of_columns("pmod")
 log, signum, try_divide = _of_columns("log"), _of_one("sign", "SIGNUM"), _of_columns("try_divide")
-format_number = _of_column_and_values("format_number")
+format_number = _of_column_and_values("format_number", "col d")
 
 
 def round(col: _Name, scale: int = 0) -> Column:
     return call("round", as_column(col), lit(scale))
 
 
-def rand(seed: None = None) -> Column:
-    if seed is not None:
-        raise missing("functions", "rand with a seed", "for a fixed order, sort by xxhash64")
-    return call("rand")
+def rand(seed: int | None = None) -> Column:
+    """As in Spark, a row gets the same number in each action, though not the number that Spark gives."""
+    seed = random.getrandbits(62) if seed is None else int(seed)
+    bits = f"(xxhash64({lit(seed)._sql}, {POSITION}) & {2**53 - 1})"
+    return Column(f"({bits} / {2**53}e0)", f"rand({seed})")
 
 
 # Text
@@ -212,17 +244,20 @@ contains, startswith, endswith = (
     _of_columns("endswith"),
 )
 sha2, instr, repeat = (
-    _of_column_and_values("sha2"),
-    _of_column_and_values("instr"),
-    _of_column_and_values("repeat"),
+    _of_column_and_values("sha2", "col numBits"),
+    _of_column_and_values("instr", "str substr"),
+    _of_column_and_values("repeat", "col n"),
 )
-lpad, rpad = _of_column_and_values("lpad"), _of_column_and_values("rpad")
+lpad, rpad = (
+    _of_column_and_values("lpad", "col len pad"),
+    _of_column_and_values("rpad", "col len pad"),
+)
 translate, substring_index = (
-    _of_column_and_values("translate"),
-    _of_column_and_values("substring_index"),
+    _of_column_and_values("translate", "srcCol matching replace"),
+    _of_column_and_values("substring_index", "str delim count"),
 )
-regexp_replace = _of_column_and_values("regexp_replace")
-get_json_object = _of_column_and_values("get_json_object")
+regexp_replace = _of_column_and_values("regexp_replace", "string pattern replacement")
+get_json_object = _of_column_and_values("get_json_object", "col path")
 to_json, parse_json = _of_one("to_json"), _of_one("parse_json")
 
 
@@ -267,15 +302,24 @@ hour, minute, second = _of_one("hour"), _of_one("minute"), _of_one("second")
 weekofyear, last_day = _of_one("weekofyear"), _of_one("last_day")
 timestamp_seconds, make_date = _of_one("timestamp_seconds"), _of_columns("make_date")
 date_add, date_sub, add_months = (
-    _of_columns("date_add"),
-    _of_columns("date_sub"),
-    _of_columns("add_months"),
+    _of_columns("date_add", takes="start days"),
+    _of_columns("date_sub", takes="start days"),
+    _of_columns("add_months", takes="start months"),
 )
-datediff, date_diff = _of_columns("datediff"), _of_columns("date_diff")
-months_between, try_to_timestamp = _of_columns("months_between"), _of_columns("try_to_timestamp")
-trunc, next_day = _of_column_and_values("trunc"), _of_column_and_values("next_day")
-from_utc_timestamp = _of_column_and_values("from_utc_timestamp")
-to_utc_timestamp = _of_column_and_values("to_utc_timestamp")
+datediff, date_diff = (
+    _of_columns("datediff", takes="end start"),
+    _of_columns("date_diff", takes="end start"),
+)
+months_between, try_to_timestamp = (
+    _of_columns("months_between", takes="date1 date2 roundOff"),
+    _of_columns("try_to_timestamp"),
+)
+trunc, next_day = (
+    _of_column_and_values("trunc", "date format"),
+    _of_column_and_values("next_day", "date dayOfWeek"),
+)
+from_utc_timestamp = _of_column_and_values("from_utc_timestamp", "timestamp tz")
+to_utc_timestamp = _of_column_and_values("to_utc_timestamp", "timestamp tz")
 
 
 def to_date(col: _Name, format: str | None = None) -> Column:
@@ -324,15 +368,22 @@ map_keys, map_values, map_entries = (
 )
 array_union, array_intersect = _of_columns("array_union"), _of_columns("array_intersect")
 array_except, arrays_overlap = _of_columns("array_except"), _of_columns("arrays_overlap")
-sequence, slice, get = _of_columns("sequence"), _of_columns("slice"), _of_columns("get")
-try_element_at, element_at = _of_columns("try_element_at"), _of_column_and_values("element_at")
+sequence, slice, get = (
+    _of_columns("sequence", takes="start stop step"),
+    _of_columns("slice", takes="x start length"),
+    _of_columns("get"),
+)
+try_element_at, element_at = (
+    _of_columns("try_element_at"),
+    _of_column_and_values("element_at", "col extraction"),
+)
 array_contains, array_join = (
     _of_column_and_values("array_contains"),
-    _of_column_and_values("array_join"),
+    _of_column_and_values("array_join", "col delimiter null_replacement"),
 )
 array_position, array_remove = (
     _of_column_and_values("array_position"),
-    _of_column_and_values("array_remove"),
+    _of_column_and_values("array_remove", "col element"),
 )
 array_append, array_repeat = _of_column_and_values("array_append"), _of_columns("array_repeat")
 
@@ -342,15 +393,19 @@ def sort_array(col: _Name, asc: bool = True) -> Column:
 
 
 def struct(*cols: Any) -> Column:
-    fields, arguments = list(map(as_column, flat(cols))), []
-    for number, field in enumerate(fields, 1):
-        arguments += [lit(field._label if field._has_own_name() else f"col{number}"), field]
-    return Column(call("named_struct", *arguments)._sql, call("struct", *fields)._label)
+    fields = list(map(as_column, flat(cols)))
+
+    def item(field: Column, number: int) -> str:
+        name = field._label if field._has_own_name() else f"col{number}"
+        return field._sql if field._label == "*" else f"{field._sql} AS {quoted(name)}"
+
+    items = ", ".join(map(item, fields, itertools.count(1)))
+    return Column(f"struct({items})", call("struct", *fields)._label)
 
 
 def _over_elements(name: str) -> Callable[[_Name, Callable[[Column], Column]], Column]:
     def apply(col: _Name, f: Callable[[Column], Column]) -> Column:
-        element = Column(quoted(f"__lakebed_element_{next(_lambdas)}"), "x")
+        element = Column(quoted(f"{ELEMENT}{next(_lambdas)}"), "x")
         return call(name, as_column(col), element._around("{} -> {}", f(element)))
 
     return apply

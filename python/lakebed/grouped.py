@@ -35,8 +35,15 @@ class GroupedData(SaysWhatItLacks):
             raise InvalidInputError("agg needs at least one aggregate")
         if isinstance(exprs[0], Mapping):
             exprs = tuple(getattr(functions, name.lower())(col) for col, name in exprs[0].items())
-        values = [as_column(value)._item for value in exprs]
-        return self._rows._then(self._rows._frame.aggregate(self._grouping, self._keys, values))
+        values = list(map(as_column, exprs))
+        items = [value._item for value in values]
+        result = self._rows._then(self._rows._frame.aggregate(self._grouping, self._keys, items))
+        result._aggregates = {
+            value._sql: at - len(values)
+            for at, value in enumerate(values)
+            if value._sql.endswith(")")
+        }
+        return result
 
     def count(self) -> DataFrame:
         return self.agg(functions.count("*").alias("count"))

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "csv": {"header": False, "inferSchema": False},
     "tsv": {"header": False, "inferSchema": False},
-    "json": {"sortColumns": True},
+    "json": {"sortColumns": True, "ignoreOtherColumns": True},
+    "parquet": {"ignoreOtherColumns": True},
 }
 
 

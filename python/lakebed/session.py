@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import _arrow, _native, _rows
-from ._missing import SaysWhatItLacks
-from ._sql import Path, dotted, literal, option_pairs, plain
+from ._missing import SaysWhatItLacks, missing
+from ._sql import Path, dotted, literal, option_pairs, parts_of, plain
 from .dataframe import DataFrame
 from .errors import InvalidInputError, NotFoundError
 from .row import Row
@@ -18,6 +18,20 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
     from .reader import DataFrameReader
+
+
+_TUNING = (
+    "spark.sql.shuffle.",
+    "spark.sql.adaptive.",
+    "spark.sql.autoBroadcastJoinThreshold",
+    "spark.sql.execution.arrow.",
+    "spark.sql.files.maxPartitionBytes",
+)
+
+
+class _NoBuilder:
+    def __get__(self, session: object, kind: object) -> NoReturn:
+        raise missing("Session", "builder", "make one with lakebed.Session(warehouse=...)")
 
 
 def _schema_or_lone_type(given: Any) -> tuple[StructType, bool]:
@@ -34,6 +48,8 @@ def _schema_or_lone_type(given: Any) -> tuple[StructType, bool]:
 
 class Session(SaysWhatItLacks):
     """Stands where PySpark has a SparkSession. Threads may share one."""
+
+    builder = _NoBuilder()
 
     def __init__(
         self,
@@ -78,7 +94,7 @@ class Session(SaysWhatItLacks):
         return DataFrame(self, self._native.sql(sqlQuery, positional, named))
 
     def table(self, tableName: str) -> DataFrame:
-        return DataFrame(self, self._native.read_named(tableName))
+        return DataFrame(self, self._native.read_named(tableName), parts_of(tableName)[-1])
 
     def range(
         self, start: int, end: int | None = None, step: int = 1, numPartitions: int | None = None
@@ -87,8 +103,15 @@ class Session(SaysWhatItLacks):
             "SELECT id FROM range(?, ?, ?)", [0, start, step] if end is None else [start, end, step]
         )
 
-    def createDataFrame(self, data: Any, schema: Any = None) -> DataFrame:
-        """`data` is Python's rows, or any Arrow stream, which is not copied or collected."""
+    def createDataFrame(
+        self,
+        data: Any,
+        schema: Any = None,
+        samplingRatio: float | None = None,
+        verifySchema: bool = True,
+    ) -> DataFrame:
+        """`data` is Python's rows, or any Arrow stream, which is not copied or collected. Every row is
+        always looked at and checked."""
         if isinstance(schema, list | tuple):
             frame = (
                 self.createDataFrame(data)
@@ -99,6 +122,8 @@ class Session(SaysWhatItLacks):
         given, is_bare = (None, False) if schema is None else _schema_or_lone_type(schema)
         if not _arrow.is_arrow(data):
             return self._of_rows([(row,) for row in data] if is_bare else list(data), given)
+        if hasattr(type(data), "iloc"):
+            data = _arrow.like_pyspark(data, given is not None)
         text, whole = None if given is None else given.json(), _arrow.in_memory(data)
         if whole is None:
             return DataFrame(self, self._native.read_stream(_arrow.opener(data), text))
@@ -125,9 +150,9 @@ class Catalog(SaysWhatItLacks):
     def __init__(self, session: Session) -> None:
         self._session = session
 
-    def tableExists(self, tableName: str) -> bool:
+    def tableExists(self, tableName: str, dbName: str | None = None) -> bool:
         try:
-            self._session.table(tableName)
+            self._session.table(f"{dbName}.{tableName}" if dbName else tableName)
         except NotFoundError:
             return False
         return True
@@ -150,5 +175,7 @@ class Settings(SaysWhatItLacks):
         self._session = session
 
     def set(self, key: str, value: Any) -> None:
-        """As SQL's SET, which refuses a setting that lakebed does not have."""
+        """As SQL's SET, but settings that only tune Spark's cluster are passed over."""
+        if key.startswith(_TUNING) or (key, str(value)) == ("spark.sql.session.timeZone", "UTC"):
+            return
         self._session.sql(f"SET {dotted(key)} = {literal(option_pairs({key: value})[0][1])}")

@@ -92,6 +92,10 @@ class Table(Upkeep):
     def forName(cls, sparkSession: Session, tableOrViewName: str) -> Table:
         return cls.forPath(sparkSession, sparkSession._native.location_of(tableOrViewName))
 
+    @classmethod
+    def isDeltaTable(cls, sparkSession: Session, identifier: Path) -> bool:
+        return cls(identifier, session=sparkSession).exists()
+
     def __reduce__(self) -> tuple[Any, ...]:
         return (
             functools.partial(Table, **self._session._settings),

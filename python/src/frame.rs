@@ -68,6 +68,10 @@ impl Frame {
         self.ask(py, |frame| async move { frame.column(&name).await })
     }
 
+    fn all_columns(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        self.ask(py, |frame| async move { frame.all_columns().await })
+    }
+
     fn select(&self, py: Python<'_>, items: Vec<String>) -> PyResult<Self> {
         self.ask(py, |frame| async move { frame.select(&items).await }).map(Self)
     }

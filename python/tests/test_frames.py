@@ -175,3 +175,28 @@ def test_a_setting_changes_how_partitions_are_overwritten(spark, ids):
     spark.sql("SELECT 7L AS id, 1L AS k").write.insertInto("t", overwrite=True)
     spark.sql("SELECT 8L AS id, 0L AS k").write.saveAsTable("t", mode="overwrite")
     assert ids(spark.table("t")) == [7, 8]
+
+
+def test_a_column_that_both_sides_descend_from_is_not_guessed(spark):
+    rows = spark.range(3)
+    joined = rows.filter("id > 0").crossJoin(rows.filter("id > 1").filter("true"))
+    with pytest.raises(errors.InvalidInputError, match="more than one column"):
+        joined.select(rows.id)
+
+
+def test_two_explodes_are_not_zipped(spark):
+    pairs = F.explode(F.lit([1, 2])), F.explode(F.create_map(F.lit(1), F.lit(2)))
+    for second in pairs:
+        with pytest.raises(errors.UnsupportedError, match="one array"):
+            spark.range(1).select(pairs[0], second)
+
+
+def test_random_numbers_are_the_same_in_each_action(spark, tmp_path, ids):
+    table = Table(tmp_path / "t")
+    table.write(spark.range(2000), maxRecordsPerFile=50)
+    rows = table.read().withColumn("r", F.rand())
+    for parts in [[rows.filter("r < 0.8"), rows.filter("r >= 0.8")], rows.randomSplit([4, 1])]:
+        assert sorted(ids(parts[0]) + ids(parts[1])) == [*range(2000)]
+        assert 1400 < parts[0].count() < 1800
+    assert ids(rows.sample(0.1, 7)) == ids(rows.sample(False, fraction=0.1, seed=7)) != []
+    assert len(rows.orderBy(F.rand(1)).take(3)) == 3

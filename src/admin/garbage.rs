@@ -91,9 +91,15 @@ impl<'a> Survey<'a> {
         let mut note = |uri: &str, need| survey.note(uri, need);
         let (listed, earliest) = futures::try_join!(
             storage.walk(),
-            table.visit_references((orphans_before_ms, cutoff_ms), &mut note)
+            table.visit_references((cutoff_ms, cutoff_ms), &mut note)
         )?;
         (survey.listed, survey.fence.earliest_version) = (listed, earliest);
+        // A young file that no tombstone names may still be one that a commit has made garbage.
+        if orphans_before_ms < cutoff_ms && survey.sort().spared > 0 {
+            let mut note = |uri: &str, need| survey.note(uri, need);
+            let again = table.visit_references((orphans_before_ms, cutoff_ms), &mut note).await?;
+            survey.fence.earliest_version = earliest.max(again);
+        }
         Ok(survey)
     }
 

@@ -7,15 +7,13 @@ use std::task::{Context, Poll};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType as ArrowType, Fields, Schema as ArrowSchema, SchemaRef};
-use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlanProperties, execute_stream};
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
 
-use super::latest::scanned;
-use super::provider::Provider;
+use super::order;
 use crate::error::Result;
 use crate::log::snapshot::Snapshot;
 use crate::write::conform::in_layout;
@@ -32,21 +30,15 @@ pub struct Batches {
     query: Option<Query>,
 }
 
-/// A table's rows have no order, and are read on all cores.
-fn keeps_order(node: &LogicalPlan) -> bool {
-    use LogicalPlan::*;
-    let is_over_all = |expr: &Expr| matches!(expr.clone().unalias(), Expr::WindowFunction(call) if call.params.partition_by.is_empty());
-    match node {
-        Projection(_) | Filter(_) | Limit(_) | Union(_) | SubqueryAlias(_) | Unnest(_)
-        | Values(_) | EmptyRelation(_) => true,
-        Window(window) => window.window_expr.iter().all(is_over_all),
-        TableScan(_) => scanned(node).is_some_and(|table| !table.is::<Provider>()),
-        _ => false,
-    }
+fn on_one_core(mut state: SessionState) -> SessionState {
+    state.config_mut().options_mut().execution.target_partitions = 1;
+    state
 }
 
 impl Batches {
     pub(crate) async fn execute(state: &SessionState, plan: &LogicalPlan) -> Result<Self> {
+        let serial = order::needs_one_core(plan)?.then(|| on_one_core(state.clone()));
+        let state = serial.as_ref().unwrap_or(state);
         let (plan, context) = (state.create_physical_plan(plan).await?, state.task_ctx());
         let schema = plan.schema();
         let rows = stream::once(async move { execute_stream(plan, context) }).try_flatten();
@@ -54,14 +46,11 @@ impl Batches {
     }
 
     /// The same, but on one core if the rows have an order that no step of `plan` takes away.
-    pub(crate) async fn execute_in_order(
-        mut state: SessionState,
-        plan: &LogicalPlan,
-    ) -> Result<Self> {
-        if plan.exists(|node| Ok(!keeps_order(node)))? {
+    pub(crate) async fn execute_in_order(state: SessionState, plan: &LogicalPlan) -> Result<Self> {
+        if !order::is_kept(plan)? {
             return Self::execute(&state, plan).await;
         }
-        state.config_mut().options_mut().execution.target_partitions = 1;
+        let state = on_one_core(state);
         let (plan, context) = (state.create_physical_plan(plan).await?, state.task_ctx());
         // A union has a partition for each input.
         let (schema, parts) = (plan.schema(), plan.output_partitioning().partition_count());

@@ -40,6 +40,8 @@ pub(super) struct ReaderFactory {
     pub storage: Arc<Storage>,
     pub table: Arc<Definition>,
     pub ahead: Option<ReadAhead>,
+    /// Every row is read, once, so page indexes and cached footers would be of no use.
+    pub is_one_pass: bool,
 }
 
 impl fmt::Debug for ReaderFactory {
@@ -59,7 +61,12 @@ impl ParquetFileReaderFactory for ReaderFactory {
         let bytes_scanned = MetricBuilder::new(metrics).counter("bytes_scanned", partition);
         let reader = self.ahead.as_ref().and_then(|ahead| ahead.reader(&file.object_meta));
         let file = DataFileReader { storage: self.storage.clone(), file: file.object_meta, reader };
-        Ok(Box::new(ScanReader { file, table: self.table.clone(), bytes_scanned }))
+        Ok(Box::new(ScanReader {
+            file,
+            table: self.table.clone(),
+            is_one_pass: self.is_one_pass,
+            bytes_scanned,
+        }))
     }
 }
 
@@ -73,6 +80,7 @@ pub(crate) struct DataFileReader {
 struct ScanReader {
     file: DataFileReader,
     table: Arc<Definition>,
+    is_one_pass: bool,
     bytes_scanned: Count,
 }
 
@@ -155,6 +163,19 @@ impl AsyncFileReader for ScanReader {
         &'a mut self,
         _: Option<&'a ArrowReaderOptions>,
     ) -> BoxFuture<'a, ParquetResult<Arc<ParquetMetaData>>> {
-        Box::pin(async move { self.file.footer_for(&self.table).await.map_err(external) })
+        Box::pin(async move {
+            let footer = match self.is_one_pass {
+                true => {
+                    let footer = self
+                        .file
+                        .footer_alone()
+                        .await
+                        .and_then(|footer| in_names_of(&self.table, footer));
+                    footer.map_err(|error| self.file.name_file(error))
+                }
+                false => self.file.footer_for(&self.table).await,
+            };
+            footer.map_err(external)
+        })
     }
 }

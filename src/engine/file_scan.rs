@@ -222,6 +222,7 @@ impl<'a> FileScan<'a> {
                 storage: self.storage.clone(),
                 table: definition.clone(),
                 ahead,
+                is_one_pass: !self.pruning && self.files.iter().all(FileRows::is_whole),
             }));
         // The reader factory does all the I/O, so any store that the session knows will do here.
         let mut config =

@@ -87,6 +87,11 @@ impl Sql {
         Self::join(operands.into_iter().map(|operand| Self::fill("(?)", [&operand])), operator)
     }
 
+    pub fn has_word(&self, words: &[&str]) -> bool {
+        let is_wanted = |own: &str| words.iter().any(|word| word.eq_ignore_ascii_case(own));
+        self.0.iter().any(|token| matches!(token, Token::Word(own) if is_wanted(&own.value)))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

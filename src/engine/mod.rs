@@ -23,6 +23,7 @@ pub(crate) mod layout;
 pub(crate) mod mapped;
 
 mod names;
+pub(crate) mod order;
 mod output_names;
 pub(crate) mod page_skipping;
 pub(crate) mod planner;
@@ -99,8 +100,13 @@ fn no_such_column(wanted: &Column, columns: &[Column]) -> String {
     let guess = did_you_mean(&wanted.name, columns.clone().map(|column| column.name.as_str()));
     // Where the name is right, it is the table before it that is wrong.
     let is_misplaced = columns.clone().any(|column| column.name == wanted.name);
-    let name =
-        |column: &Column| if is_misplaced { column.flat_name() } else { column.name.clone() };
+    let name = |column: &Column| {
+        if is_misplaced && !column.flat_name().starts_with("__lakebed") {
+            column.flat_name()
+        } else {
+            column.name.clone()
+        }
+    };
     let mut known = Schema::new(columns.map(|column| Field::new(name(column), DataType::Void)));
     known.fields.dedup();
     let guess = if is_misplaced { "" } else { &guess };

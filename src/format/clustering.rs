@@ -57,7 +57,6 @@ pub(crate) fn resolve(paths: &[ColumnPath], schema: &Schema, most: usize) -> Res
 }
 
 /// Files that were sorted together.
-#[cfg_attr(not(feature = "engine"), expect(dead_code, reason = "only the engine sorts"))]
 pub(crate) struct Cube {
     pub id: String,
     columns: Vec<String>,

@@ -10,6 +10,7 @@ use parquet::schema::types::SchemaDescriptor;
 
 use crate::format::schema::DataType;
 
+#[cfg(feature = "engine")]
 pub(crate) fn is_in(stored: &SchemaDescriptor) -> bool {
     stored.columns().iter().any(|leaf| leaf.physical_type() == PhysicalType::INT96)
 }

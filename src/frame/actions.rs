@@ -1,7 +1,7 @@
 //! What can be asked of a frame: its columns, its rows, and a place for them.
 
 use arrow::array::{AsArray, RecordBatch};
-use arrow::datatypes::{Int64Type, Schema as ArrowSchema};
+use arrow::datatypes::Int64Type;
 use datafusion::logical_expr::LogicalPlan;
 use futures::future::BoxFuture;
 
@@ -30,13 +30,14 @@ impl DataFrame {
 
     /// The names and types of its columns.
     pub async fn schema(&self) -> Result<Schema> {
-        let (shape, state) =
-            (self.shape().await?.shown()?, Planner::new(self.catalog(), None)?.state);
-        let plan =
-            state.analyzer().execute_and_check(shape.plan, state.config_options(), |_, _| {})?;
-        let fields = plan.schema().fields().iter().zip(shape.columns.names());
-        let fields = fields.map(|(field, name)| field.as_ref().clone().with_name(name));
-        Schema::from_arrow(&ArrowSchema::new(fields.collect::<Vec<_>>()))
+        let shape = self.shape().await?.shown()?;
+        let mut schema = shape.types(self.catalog())?;
+        schema
+            .fields
+            .iter_mut()
+            .zip(shape.columns.names())
+            .for_each(|(field, name)| field.name = name);
+        Ok(schema)
     }
 
     async fn latest_plan(&self, pinned: Option<&Snapshot>) -> Result<(Planner, LogicalPlan)> {

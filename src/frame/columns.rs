@@ -17,12 +17,14 @@ const BOUND: &str = "__lakebed_column_";
 struct Lineage {
     id: u64,
     earlier: Option<Arc<Lineage>>,
+    /// Its frame is a join.
+    is_joined: bool,
 }
 
 impl Lineage {
-    fn after(earlier: Option<Arc<Self>>) -> Arc<Self> {
+    fn after(earlier: Option<Arc<Self>>, is_joined: bool) -> Arc<Self> {
         static NEXT: AtomicU64 = AtomicU64::new(0);
-        Arc::new(Self { id: NEXT.fetch_add(1, Ordering::Relaxed), earlier })
+        Arc::new(Self { id: NEXT.fetch_add(1, Ordering::Relaxed), earlier, is_joined })
     }
 }
 
@@ -37,12 +39,21 @@ pub(super) struct Column {
 
 impl Column {
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), qualifier: None, is_hidden: false, lineage: Lineage::after(None) }
+        Self {
+            name: name.into(),
+            qualifier: None,
+            is_hidden: false,
+            lineage: Lineage::after(None, false),
+        }
     }
 
     /// The same column in the next frame.
     pub fn next(&self) -> Self {
-        Self { lineage: Lineage::after(Some(self.lineage.clone())), ..self.clone() }
+        Self { lineage: Lineage::after(Some(self.lineage.clone()), false), ..self.clone() }
+    }
+
+    pub fn joined(&self) -> Self {
+        Self { lineage: Lineage::after(Some(self.lineage.clone()), true), ..self.clone() }
     }
 
     pub fn bound_name(&self) -> String {
@@ -53,9 +64,16 @@ impl Column {
         self.qualifier.as_ref().is_some_and(|own| same_name(own, qualifier))
     }
 
-    fn steps_from(&self, id: u64) -> Option<usize> {
-        std::iter::successors(Some(&self.lineage), |own| own.earlier.as_ref())
-            .position(|own| own.id == id)
+    /// If it descends from that column: whether that went straight into a join, or is itself.
+    fn descent_from(&self, id: u64) -> Option<bool> {
+        let mut is_direct = true;
+        for own in std::iter::successors(Some(&self.lineage), |own| own.earlier.as_ref()) {
+            if own.id == id {
+                return Some(is_direct);
+            }
+            is_direct = own.is_joined;
+        }
+        None
     }
 }
 
@@ -97,6 +115,10 @@ impl Columns {
         self.0.iter().enumerate().map(key).collect()
     }
 
+    pub fn key_list(&self) -> Sql {
+        Sql::join(self.keys().iter().map(|key| Sql::name(key)), ",")
+    }
+
     /// The one column of that name.
     pub fn require(&self, name: &str) -> Result<usize> {
         match self.named(name)[..] {
@@ -110,14 +132,14 @@ impl Columns {
         }
     }
 
-    /// In a self-join both sides may descend from the column. It means the nearer one.
+    /// In a self-join both sides may descend from the column. It means the side that is its frame.
     fn bound(&self, word: &str) -> Result<Option<usize>> {
         let parts = word.strip_prefix(BOUND).and_then(|rest| rest.split_once(':'));
         let Some((Ok(id), name)) = parts.map(|(id, name)| (id.parse(), name)) else {
             return Ok(None);
         };
-        let steps = |(at, own): (usize, &Column)| Some((own.steps_from(id)?, own.is_hidden, at));
-        let mut found: Vec<_> = self.0.iter().enumerate().filter_map(steps).collect();
+        let rank = |(at, own): (usize, &Column)| Some((!own.descent_from(id)?, own.is_hidden, at));
+        let mut found: Vec<_> = self.0.iter().enumerate().filter_map(rank).collect();
         found.sort_unstable();
         match found[..] {
             [] => Err(Error::not_found(format!(
@@ -152,9 +174,33 @@ impl Columns {
         Ok(if let [only] = self.named(parts[0])[..] { Some((only, 1)) } else { None })
     }
 
+    /// `tokens` with all the keys in place of a `*` among a function's arguments.
+    pub fn spread(&self, tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
+        let expand = |(at, own): (usize, &TokenWithSpan)| {
+            let token = |at: Option<usize>| Some(&tokens.get(at?)?.token);
+            match [at.checked_sub(2), at.checked_sub(1), Some(at), Some(at + 1)].map(token) {
+                [Some(Token::Word(name)), ..] if same_name(&name.value, "count") => {
+                    vec![own.clone()]
+                }
+                [
+                    _,
+                    Some(Token::LParen | Token::Comma),
+                    Some(Token::Mul),
+                    Some(Token::RParen | Token::Comma),
+                ] => {
+                    let keys = self.keys();
+                    Sql::join(self.visible().map(|(at, _)| Sql::name(&keys[at])), ",").tokens()
+                }
+                _ => vec![own.clone()],
+            }
+        };
+        tokens.iter().enumerate().flat_map(expand).collect()
+    }
+
     /// `sql` with a key for each name that is bound or qualified.
     pub fn resolve(&self, sql: &Sql) -> Result<Sql> {
-        let (tokens, keys, mut resolved, mut at) = (sql.tokens(), self.keys(), Vec::new(), 0);
+        let (tokens, keys, mut resolved, mut at) =
+            (self.spread(&sql.tokens()), self.keys(), Vec::new(), 0);
         let token = |at: usize| tokens.get(at).map(|token| &token.token);
         while let Some(own) = token(at) {
             let follows_dot = at > 0 && token(at - 1) == Some(&Token::Period);

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use super::DataFrame;
-use super::columns::Columns;
+use super::columns::{Column, Columns};
 use super::items::Item;
 use super::shape::{INPUT, OTHER, Shape, plan};
 use crate::engine::fragment::Sql;
@@ -72,8 +72,9 @@ impl DataFrame {
         condition: impl FnOnce(&Columns) -> Result<Option<Sql>>,
     ) -> Result<Shape> {
         let (left, right) = (self.shape().await?, other.shape().await?);
-        let (width, mut columns) = (left.columns.0.len(), left.columns.next());
-        columns.0.extend(right.columns.next().0);
+        let both = left.columns.0.iter().chain(&right.columns.0);
+        let (width, mut columns) =
+            (left.columns.0.len(), Columns(both.map(Column::joined).collect()));
         let keys = columns.keys();
         let inputs = vec![
             left.picked(0..width, &keys[..width])?,

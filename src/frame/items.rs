@@ -94,7 +94,7 @@ impl Shape {
     }
 
     async fn items_of(&self, catalog: &Catalog, text: &str) -> Result<Vec<Item>> {
-        let tokens = dialect::tokenize(text)?;
+        let tokens = self.columns.spread(&dialect::tokenize(text)?);
         match &tokens[..] {
             [star] if star.token == Token::Mul => return Ok(self.all_items()),
             [whole @ .., dot, star]
@@ -108,7 +108,7 @@ impl Shape {
             dialect::parse(&tokens, |parser| Ok((expression(parser)?, aliases(parser)?)))?;
         let (sql, parts) = (self.columns.resolve(&sql)?, parts_of(&expr));
         let found = parts.as_ref().map(|parts| self.columns.find(parts)).transpose()?.flatten();
-        let mut items = match (&expr, parts, found) {
+        let mut items = match (&expr, parts.as_deref(), found) {
             (_, Some(parts), Some((at, taken))) if taken == parts.len() => {
                 let mut column = self.columns.0[at].next();
                 column.is_hidden = false;
@@ -116,6 +116,15 @@ impl Shape {
                     column.name = parts[taken - 1].into();
                 }
                 vec![Item::of_column(at, column)]
+            }
+            (_, Some(parts), Some((at, taken)))
+                if let ([field], ArrowType::List(_)) =
+                    (&parts[taken..], self.plan.schema().field(at).data_type()) =>
+            {
+                let (list, key) = (Sql::name(&self.columns.keys()[at]), Sql::string(field));
+                let each =
+                    Sql::fill("transform(?, __lakebed_one -> __lakebed_one[?])", [&list, &key]);
+                vec![Item::of_expression(each, *field)]
             }
             (_, Some(parts), _) => vec![Item::of_expression(sql, parts[parts.len() - 1])],
             (Expr::Function(call), ..) if let Some(columns) = generated(call)? => {
@@ -153,18 +162,17 @@ impl Shape {
         if name.starts_with("explode")
             && let ArrowType::Map(..) = self.type_of(catalog, &argument).await?
         {
-            let part = |name: &str, function: &str| {
-                let list = Sql::fill(&format!("{function}?"), [&argument]);
-                let value = match call.name.to_string().len() > "explode".len() {
-                    true => Sql::fill(
-                        "unnest(if(size(?) > 0, ?, array(get(?, 0))))",
-                        [&list, &list, &list],
-                    ),
-                    false => Sql::fill("unnest(?)", [&list]),
-                };
-                Item::of_expression(value, name)
+            let [keys, values] =
+                ["map_keys?", "map_values?"].map(|list| Sql::fill(list, [&argument]));
+            // Unlike a second explode, an unnest is paired with the first.
+            let values = match name.ends_with("_outer") {
+                true => Sql::fill("unnest(if(size(?) > 0, ?, array(get(?, 0))))", [&values; 3]),
+                false => Sql::fill("unnest(?)", [&values]),
             };
-            return Ok(vec![part("key", "map_keys"), part("value", "map_values")]);
+            return Ok(vec![
+                Item::of_expression(Sql::fill(&format!("{name}(?)"), [&keys]), "key"),
+                Item::of_expression(values, "value"),
+            ]);
         }
         let columns = names.into_iter().map(Column::new).collect();
         Ok(vec![Item { value: Value::Generator(sql), columns }])

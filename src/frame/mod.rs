@@ -2,6 +2,7 @@
 //! the dialect has one home.
 
 mod actions;
+mod casts;
 mod columns;
 pub(crate) mod combine;
 mod items;

@@ -6,18 +6,41 @@ use datafusion::catalog::TableProvider;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 
+use super::casts::with_casts;
 use super::columns::{Column, Columns};
 use super::items::{Item, Value};
+use crate::engine::batches::Batches;
 use crate::engine::catalog::{Catalog, Relation};
 use crate::engine::fragment::Sql;
+use crate::engine::mapped::Mapped;
+use crate::engine::order::{IN_ORDER, POSITION, is_sorted};
 use crate::engine::planner::Planner;
 use crate::error::Result;
+use crate::format::schema::Schema;
 
 /// The names under which a step's SQL finds its inputs.
 pub(super) const INPUT: &str = "__lakebed_input";
 pub(super) const OTHER: &str = "__lakebed_other";
 /// How many steps back a filter or a sort can find a column that has been dropped.
 const MAX_STEPS_BACK: usize = 8;
+
+/// Functions whose results depend on the order of their input.
+const SEE_ORDER: &[&str] = &[
+    "any_value",
+    "array_agg",
+    "collect_list",
+    "explode",
+    "explode_outer",
+    "first",
+    "first_value",
+    "lag",
+    "last",
+    "last_value",
+    "lead",
+    "listagg",
+    "posexplode",
+    "row_number",
+];
 
 #[derive(Clone)]
 enum Step {
@@ -37,13 +60,33 @@ pub(super) struct Shape {
 pub(super) async fn plan(
     catalog: &Catalog,
     query: &Sql,
-    inputs: Vec<LogicalPlan>,
+    mut inputs: Vec<LogicalPlan>,
     columns: &Columns,
+) -> Result<LogicalPlan> {
+    let query = &with_casts(query, &inputs);
+    if query.has_word(&[POSITION]) {
+        let numbered = Sql::fill(
+            "SELECT *, ? AS ? FROM ?",
+            [&row_numbers(), &Sql::name(POSITION), &Sql::name(INPUT)],
+        );
+        inputs[0] = plan_as_it_is(catalog, &numbered, vec![inputs[0].clone()]).await?;
+    }
+    plan_as_it_is(catalog, query, inputs).await.map_err(|error| columns.explained(error))
+}
+
+pub(super) fn row_numbers() -> Sql {
+    Sql::fill("count(*) OVER (ROWS UNBOUNDED PRECEDING) - 1", [])
+}
+
+async fn plan_as_it_is(
+    catalog: &Catalog,
+    query: &Sql,
+    inputs: Vec<LogicalPlan>,
 ) -> Result<LogicalPlan> {
     let inputs: Vec<_> =
         [INPUT, OTHER].into_iter().zip(inputs.into_iter().map(Relation::of_plan)).collect();
     let mut planner = Planner::new(catalog, None)?;
-    Box::pin(planner.plan(query, &inputs, |_| {})).await.map_err(|error| columns.explained(error))
+    Box::pin(planner.plan(query, &inputs, |_| {})).await
 }
 
 impl Shape {
@@ -80,6 +123,28 @@ impl Shape {
         self.picked(0..self.columns.0.len(), &self.columns.keys())
     }
 
+    pub fn types(&self, catalog: &Catalog) -> Result<Schema> {
+        let state = Planner::new(catalog, None)?.state;
+        let plan = state.analyzer().execute_and_check(
+            self.with_keys()?,
+            state.config_options(),
+            |_, _| {},
+        )?;
+        Schema::from_arrow(plan.schema().as_arrow())
+    }
+
+    /// [`Self::with_keys`], but with a last sort in a query of its own. DataFusion drops a sort whose
+    /// order no step asks for, and Spark's users rely on it.
+    pub fn in_order(&self, catalog: &Catalog) -> Result<LogicalPlan> {
+        let (input, columns) =
+            (self.with_keys()?, is_sorted(&self.plan).then(|| self.types(catalog)));
+        let Some(Ok(columns)) = columns else { return Ok(input) };
+        let (function, memory_limit) =
+            (Arc::new(|rows: Batches| Ok(rows.into())), catalog.options.memory_limit);
+        Ok(Self::of_table(IN_ORDER, Arc::new(Mapped { input, function, columns, memory_limit }))?
+            .plan)
+    }
+
     /// Without its hidden columns, and with keys for names.
     pub fn shown(&self) -> Result<Self> {
         let (positions, columns): (Vec<_>, _) =
@@ -107,7 +172,9 @@ impl Shape {
         });
         let query =
             Sql::fill("SELECT ? FROM ? ?", [&Sql::join(list, ","), &Sql::name(INPUT), tail]);
-        Ok(Self::new(plan(catalog, &query, vec![self.with_keys()?], &self.columns).await?, columns))
+        let input =
+            if query.has_word(SEE_ORDER) { self.in_order(catalog)? } else { self.with_keys()? };
+        Ok(Self::new(plan(catalog, &query, vec![input], &self.columns).await?, columns))
     }
 
     pub async fn select(self: &Arc<Self>, catalog: &Catalog, items: Vec<Item>) -> Result<Self> {
@@ -134,7 +201,8 @@ impl Shape {
 
     async fn direct_clause(self: &Arc<Self>, catalog: &Catalog, clause: &Sql) -> Result<Self> {
         let clause = self.columns.resolve(clause)?;
-        let query = Sql::fill("SELECT * FROM ? ?", [&Sql::name(INPUT), &clause]);
+        let query =
+            Sql::fill("SELECT ? FROM ? ?", [&self.columns.key_list(), &Sql::name(INPUT), &clause]);
         let plan = plan(catalog, &query, vec![self.with_keys()?], &self.columns).await?;
         let made_by = Some((self.clone(), Step::Clause(clause)));
         Ok(Self { plan, columns: self.columns.next(), made_by })

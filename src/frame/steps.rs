@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use datafusion::logical_expr::LogicalPlan;
-
 use super::DataFrame;
 use super::columns::Column;
 use super::items::{Item, expression, parts_of};
-use super::shape::{INPUT, Shape};
+use super::shape::{INPUT, Shape, plan, row_numbers};
 use crate::engine::batches::Batches;
 use crate::engine::catalog::Catalog;
 use crate::engine::dialect;
@@ -29,32 +27,13 @@ pub enum Grouping {
     Cube,
 }
 
-fn explodes_sorted_rows(mut plan: &LogicalPlan) -> bool {
-    use LogicalPlan::{Filter, Projection, Sort, SubqueryAlias, Unnest};
-    let mut explodes = false;
-    while let Projection(_) | Filter(_) | SubqueryAlias(_) | Unnest(_) = plan {
-        explodes |= matches!(plan, Unnest(_));
-        plan = plan.inputs()[0];
-    }
-    explodes && matches!(plan, Sort(_))
-}
-
 impl DataFrame {
     pub(super) fn catalog(&self) -> &Catalog {
         self.session.catalog()
     }
 
     async fn selected(&self, items: Vec<Item>) -> Result<Self> {
-        let input = self.shape().await?;
-        let shape = input.select(self.catalog(), items.clone()).await?;
-        // DataFusion drops a sort whose rows are exploded, unless it is in a query of its own.
-        if explodes_sorted_rows(&shape.plan) {
-            let all = self.then(Shape::of_plan(input.with_keys()?));
-            let apart = all.map_batches(all.schema().await?, |rows| Ok(rows.into())).await?;
-            let input = Shape::new(apart.shape().await?.plan.clone(), input.columns.clone());
-            return Ok(self.then(Arc::new(input).select(self.catalog(), items).await?));
-        }
-        Ok(self.then(shape))
+        Ok(self.then(self.shape().await?.select(self.catalog(), items).await?))
     }
 
     async fn clause(&self, clause: Sql) -> Result<Self> {
@@ -73,6 +52,12 @@ impl DataFrame {
         };
         let bound = Sql::name(&columns.0[at].bound_name());
         Ok(parts[taken..].iter().fold(bound, |whole, field| whole.dot(field)).to_stored_text())
+    }
+
+    /// [`DataFrame::column`] for each of its columns, even if they share a name.
+    pub async fn all_columns(&self) -> Result<Vec<String>> {
+        let columns = self.shape().await?.columns.visible();
+        Ok(columns.map(|(_, own)| Sql::name(&own.bound_name()).to_stored_text()).collect())
     }
 
     /// Each item is as in a SELECT list: `*`, `alias.*`, `struct.*`, or an expression and its name.
@@ -179,30 +164,31 @@ impl DataFrame {
         self.clause(Sql::fill(&format!("{limit} OFFSET {}", capped(skip)), [])).await
     }
 
-    /// Keeps one row for each value of the columns `by`, or of all columns.
+    /// Keeps the first row for each value of the columns `by`, or of all columns.
     pub async fn distinct(&self, by: Option<&[impl AsRef<str> + Sync]>) -> Result<Self> {
         let shape = self.shape().await?.shown()?;
         let (keys, input) = (shape.columns.keys(), Sql::name(INPUT));
-        let query = match by {
-            None => Sql::fill("SELECT DISTINCT * FROM ?", [&input]),
+        let (query, rows) = match by {
+            None => (Sql::fill("SELECT DISTINCT * FROM ?", [&input]), shape.plan.clone()),
             Some(names) => {
-                let mut by = vec![Sql::always()];
+                let mut by = Vec::from_iter(names.is_empty().then(Sql::always));
                 for name in names.iter().map(AsRef::as_ref) {
                     let found = shape.columns.named(name);
                     let found =
                         if found.is_empty() { vec![shape.columns.require(name)?] } else { found };
                     by.extend(found.into_iter().map(|at| Sql::name(&keys[at])));
                 }
-                let by = Sql::join(by.into_iter().skip(usize::from(!names.is_empty())), ",");
-                let all = Sql::join(keys.iter().map(|key| Sql::name(key)), ",");
-                Sql::fill(
-                    "SELECT ? FROM (SELECT *, row_number() OVER (PARTITION BY ?) AS __lakebed_rank FROM ?) WHERE __lakebed_rank = 1",
-                    [&all, &by, &input],
-                )
+                let query = Sql::fill(
+                    "SELECT ? FROM (
+                        SELECT *, row_number() OVER (PARTITION BY ? ORDER BY __lakebed_at) AS __lakebed_rank
+                        FROM (SELECT *, ? AS __lakebed_at FROM ?)
+                    ) WHERE __lakebed_rank = 1",
+                    [&shape.columns.key_list(), &Sql::join(by, ","), &row_numbers(), &input],
+                );
+                (query, shape.in_order(self.catalog())?)
             }
         };
-        let plan =
-            super::shape::plan(self.catalog(), &query, vec![shape.plan], &shape.columns).await?;
+        let plan = plan(self.catalog(), &query, vec![rows], &shape.columns).await?;
         Ok(self.then(Shape::new(plan, shape.columns)))
     }
 

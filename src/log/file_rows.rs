@@ -32,6 +32,12 @@ impl FileRows {
         Self { file, rows: Rows::LiveExcept(Positions::new()) }
     }
 
+    #[cfg(feature = "engine")]
+    pub fn is_whole(&self) -> bool {
+        self.file.deletion_vector.is_none()
+            && matches!(&self.rows, Rows::LiveExcept(others) if others.is_empty())
+    }
+
     pub fn only(file: Arc<DataFile>, positions: Positions) -> Self {
         Self { file, rows: Rows::Only(positions) }
     }

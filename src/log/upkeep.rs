@@ -40,9 +40,18 @@ impl Log {
 
     /// Checkpoints a version, by default the latest, replacing a checkpoint of it that is damaged.
     pub async fn checkpoint(&self, version: Option<Version>) -> Result<Version> {
-        let listing = Listing::from_version(&self.storage, 0).await?;
-        despite_cleanup(&self.storage, listing, |listing| self.checkpoint_listed(version, listing))
+        let attempt = async || {
+            let listing = Listing::from_version(&self.storage, 0).await?;
+            despite_cleanup(&self.storage, listing, |listing| {
+                self.checkpoint_listed(version, listing)
+            })
             .await
+        };
+        match attempt().await {
+            // A damaged one may have landed since the listing. Once it is listed, it is replaced.
+            Err(error) if error.kind() == ErrorKind::Corrupt => attempt().await,
+            done => done,
+        }
     }
 
     async fn checkpoint_listed(

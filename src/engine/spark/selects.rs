@@ -55,12 +55,12 @@ impl VisitorMut for Selects {
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
         // DataFusion would pair their elements, where Spark crosses them.
         let explodes = |item: &&SelectItem| {
-            matches!(item, SelectItem::UnnamedExpr(Expr::Function(call)) | SelectItem::ExprWithAlias { expr: Expr::Function(call), .. }
+            matches!(item, SelectItem::UnnamedExpr(Expr::Function(call)) | SelectItem::ExprWithAlias { expr: Expr::Function(call), .. } | SelectItem::ExprWithAliases { expr: Expr::Function(call), .. }
                 if call.name.to_string().to_ascii_lowercase().contains("explode"))
         };
         if select.projection.iter().filter(explodes).count() > 1 {
             return ControlFlow::Break(Error::unsupported(
-                "a SELECT can explode one array; use LATERAL VIEW for each",
+                "a SELECT can explode one array; use a LATERAL VIEW, or a select, for each",
             ));
         }
         let views = std::mem::take(&mut select.lateral_views);
@@ -171,6 +171,9 @@ fn spread_generators(select: &mut Select) -> Result<()> {
             select.projection.push(item);
             continue;
         };
+        if !aliases.is_empty() && aliases.len() != columns.len() {
+            return Err(Error::invalid(format!("{item} needs {} names", columns.len())));
+        }
         for (position, (name, expr)) in columns.into_iter().enumerate() {
             let alias = aliases.get(position).cloned().unwrap_or(Ident::new(name));
             select.projection.push(SelectItem::ExprWithAlias { expr, alias });

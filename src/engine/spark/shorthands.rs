@@ -80,7 +80,11 @@ const OTHERS: &[Shorthand] = &[
     ("datediff", 2, "date_diff(CAST($1 AS DATE), CAST($2 AS DATE))"),
     ("explode", 1, "unnest($1)"),
     ("explode_outer", 1, "unnest(CASE WHEN size($1) > 0 THEN $1 ELSE make_array(get($1, 0)) END)"),
-    ("format_number", 2, "group_digits(format_string(concat('%.', $2, 'f'), CAST($1 AS DOUBLE)))"),
+    (
+        "format_number",
+        2,
+        "CASE WHEN $1 IS NOT NULL AND $2 >= 0 THEN group_digits(format_string(concat('%.', $2, 'f'), CAST($1 AS DOUBLE))) END",
+    ),
     ("from_unixtime", 1, "to_char(CAST(CAST($1 AS BIGINT) AS TIMESTAMP), '%Y-%m-%d %H:%M:%S')"),
     ("from_unixtime", 2, "to_char(CAST(CAST($1 AS BIGINT) AS TIMESTAMP), $2)"),
     ("from_utc_timestamp", 2, "from_utc_timestamp(CAST($1 AS TIMESTAMP), $2)"),

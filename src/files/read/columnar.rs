@@ -64,9 +64,11 @@ impl ColumnarFiles {
         for (input, file) in request.inputs.iter().zip(&files) {
             // If only the names count, a type that Delta lacks can be loaded as a string.
             let names = || {
-                Schema::new(
-                    file.schema.fields().iter().map(|f| Field::new(f.name(), DataType::Void)),
-                )
+                let names = file.schema.fields().iter().map(|field| field.name());
+                let is_read = |name: &&String| {
+                    !request.options.ignores_others || request.known.field(name).is_some()
+                };
+                Schema::new(names.filter(is_read).map(|name| Field::new(name, DataType::Void)))
             };
             let found = input.named(if is_declared {
                 Ok(names())
@@ -222,6 +224,8 @@ fn widen(field: &mut Field, other: &Field) -> Result<()> {
 
 fn as_declared(batch: RecordBatch, request: &Request, first_row: usize) -> Result<RecordBatch> {
     let Some(declared) = &request.known.declared else { return Ok(batch) };
+    let is_declared = |at: &usize| declared.field(batch.schema_ref().field(*at).name()).is_some();
+    let batch = batch.project(&Vec::from_iter((0..batch.num_columns()).filter(is_declared)))?;
     let (names, mut columns) =
         (batch.schema_ref().fields().iter().map(|field| field.name().as_str()), Vec::new());
     for (name, column) in names.clone().zip(batch.columns()) {

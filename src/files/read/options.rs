@@ -42,6 +42,7 @@ pub(super) const KNOWN: &Known = &[
         ],
     ),
     (&[Json], &["sortColumns"]),
+    (&[Json, Parquet, Arrow], &["ignoreOtherColumns"]),
     (&[Csv, Tsv, Json, Text], &["encoding", "charset"]),
     (&[Csv, Tsv, Json, Text, Parquet, Arrow], &["mergeSchema", BASE_PATH, NAME_FILTER]),
 ];
@@ -84,6 +85,8 @@ pub(super) struct ReadOptions {
     pub encoding: &'static Encoding,
     pub merge_schema: bool,
     pub sorts_columns: bool,
+    /// Columns that a given schema lacks are no error.
+    pub ignores_others: bool,
 }
 
 impl Default for ReadOptions {
@@ -92,6 +95,7 @@ impl Default for ReadOptions {
             header: true,
             infer_schema: true,
             sorts_columns: false,
+            ignores_others: false,
             separator: None,
             quote: Some(b'"'),
             escape: None,
@@ -160,6 +164,7 @@ impl ReadOptions {
                     })?
                 }
                 "sortColumns" => parsed.sorts_columns = setting.switch()?,
+                "ignoreOtherColumns" => parsed.ignores_others = setting.switch()?,
                 "mergeSchema" => parsed.merge_schema = setting.switch()?,
                 _ => {}
             }

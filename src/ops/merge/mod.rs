@@ -117,7 +117,7 @@ impl Request {
         }
         if self.events.is_none() && self.clauses.is_empty() {
             return Err(Error::invalid(
-                "a merge needs a WHEN clause, such as update_all or insert_all",
+                "a merge needs a WHEN clause, such as one that updates the matched rows",
             ));
         }
         for case in Case::ALL {

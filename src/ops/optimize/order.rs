@@ -5,11 +5,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
-use arrow::compute::interleave_record_batch;
+use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
+use arrow::compute::{cast, interleave_record_batch};
 use arrow::datatypes::{
-    DataType as ArrowType, Field as ArrowField, Fields, Schema as ArrowSchema, SchemaRef,
+    DECIMAL64_MAX_PRECISION, DataType as ArrowType, Decimal64Type, Decimal128Type,
+    Field as ArrowField, FieldRef, Fields, Schema as ArrowSchema, SchemaRef,
 };
+use arrow::error::ArrowError;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
@@ -48,6 +50,29 @@ fn gathered(
     ))
 }
 
+/// The same values in less memory, which is most of what ordering costs. Views would also keep
+/// every page alive.
+fn narrowed(batch: &RecordBatch) -> Result<RecordBatch> {
+    let column = |(field, values): (&FieldRef, &ArrayRef)| {
+        let narrow: ArrayRef = match *values.data_type() {
+            ArrowType::Utf8View => cast(values, &ArrowType::Utf8)?,
+            ArrowType::Decimal128(precision @ ..=DECIMAL64_MAX_PRECISION, scale) => {
+                let fit = |wide: i128| {
+                    i64::try_from(wide).map_err(|error| ArrowError::CastError(error.to_string()))
+                };
+                let narrow = values
+                    .as_primitive::<Decimal128Type>()
+                    .try_unary::<_, Decimal64Type, _>(fit)?;
+                Arc::new(narrow.with_precision_and_scale(precision, scale)?)
+            }
+            _ => values.clone(),
+        };
+        Ok((field.name().clone(), narrow, true))
+    };
+    let columns = batch.schema_ref().fields().iter().zip(batch.columns()).map(column);
+    Ok(RecordBatch::try_from_iter_with_nullable(columns.collect::<Result<Vec<_>>>()?)?)
+}
+
 fn run_of(
     batches: &[RecordBatch],
     place: &impl Fn(&RecordBatch) -> Result<UInt32Array>,
@@ -56,6 +81,7 @@ fn run_of(
     let positions = places.iter().enumerate().flat_map(|(batch, places)| {
         places.values().iter().enumerate().map(move |(row, place)| (*place, (batch, row)))
     });
+    let batches = batches.iter().map(narrowed).collect::<Result<Vec<_>>>()?;
     let (rows, places) = gathered(&batches.iter().collect::<Vec<_>>(), positions)?;
     Ok(Run { bytes: batch_bytes(&rows) + size_of_val(&places[..]), rows, places })
 }
@@ -160,7 +186,6 @@ pub(super) async fn ordered(
 
 #[cfg(test)]
 mod tests {
-    use arrow::array::AsArray;
     use arrow::datatypes::UInt32Type;
 
     use super::*;

@@ -151,7 +151,7 @@ pub(super) fn set(parser: &mut Parser) -> Result<Edit> {
             Ok(Edit::AllowShortRetention(check == "false"))
         }
         _ => Err(Error::unsupported(format!(
-            "the settings are {KEY} (static or dynamic) and {RETENTION_CHECK} (true or false)"
+            "{key} cannot be set to {value}; the settings are {KEY} (static or dynamic) and {RETENTION_CHECK} (true or false)"
         ))),
     }
 }

@@ -262,6 +262,40 @@ FRAMES = {
         teams["*"], plain.name
     ),
     "self join": self_join,
+    "join to a part of itself": lambda: (
+        plain.withColumn("a", F.lit(1))
+        .withColumn("b", F.lit(2))
+        .join(plain.filter("id > 3").select("id", F.lit(0).alias("z")), "id", "left")
+        .select(plain.id, "z")
+    ),
+    "nulls after a join": lambda: plain.join(teams, plain.team == teams.team, "left").fillna("?"),
+    "nulls of a field": lambda: (
+        nested.withColumn("city", F.lit(None)).dropna(subset=["place.city"]).select("id")
+    ),
+    "latest of each": lambda: plain.orderBy(F.desc("id")).dropDuplicates(["team"]),
+    "first of each": lambda: plain.dropDuplicates(["team"]),
+    "sorted groups": lambda: (
+        plain.orderBy(F.desc("id"))
+        .coalesce(1)
+        .groupBy("team")
+        .agg(F.first("id"), F.collect_list("id"))
+    ),
+    "row index": lambda: plain.withColumn(
+        "n", F.row_number().over(Window.orderBy(F.monotonically_increasing_id()))
+    ),
+    "text as numbers": lambda: plain.select(c("id").cast("string")).agg(
+        F.sum("id"), F.avg("id"), F.max(F.round("id", 1))
+    ),
+    "stars": lambda: values(F.to_json(F.struct("*")), F.concat_ws("|", teams["*"]), of=teams),
+    "fields of a list": lambda: nested.select(F.array("place").alias("all")).select(
+        "all.zip", F.transform("all", lambda one: one.city).alias("cities")
+    ),
+    "expr": lambda: values(
+        F.expr("sum(id)").over(by_team),
+        F.struct(F.expr("id + 1 AS k")),
+        F.format_number("cost", d=3),
+        F.when(c("id") == 1, 0).otherwise(F.when(c("id") == 2, 1).otherwise(2)),
+    ),
     "crossJoin": lambda: right.crossJoin(teams.select("city")),
     "union": lambda: left.union(right.select(c("n") * 1.5, "s")),
     "unionByName": lambda: left.unionByName(right.select("s", "n")).unionByName(teams, True),
@@ -427,6 +461,14 @@ ANSWERS = {
     "numbered rows": lambda: (
         plain.orderBy(F.desc("id")).withColumn("n", F.monotonically_increasing_id()).collect()
     ),
+    "order by an aggregate": lambda: (
+        plain.groupBy("team")
+        .agg(F.sum("id"), F.count("*").alias("n"))
+        .filter(F.count("*") < 2)
+        .orderBy(F.sum("id").desc())
+        .collect()
+    ),
+    "pandas times": lambda: spark.createDataFrame(nested.select("at").dropna().toPandas()).dtypes,
     "order of input": lambda: plain.union(plain).withColumn("n", c("id") * 2).collect(),
     "limit": lambda: plain.orderBy(F.desc("id")).offset(1).limit(2).collect(),
     "count": lambda: (people.count(), people.filter("false").count(), people.limit(0).isEmpty()),
@@ -475,6 +517,13 @@ FILES = {
     "json schema": lambda folder: spark.read.json(
         file(folder, "a.json", '{"z": 1}\n'), "z INT, q STRING"
     ),
+    "json subset": lambda folder: spark.read.json(
+        file(folder, "a.json", JSON), "a STRUCT<b: STRING>"
+    ),
+    "parquet subset": lambda folder: (
+        plain.write.parquet(str(folder / "out")),
+        spark.read.schema("team STRING").parquet(str(folder / "out")),
+    )[1],
     "write csv": lambda folder: round_trip("csv", folder),
     "write csv with options": lambda folder: round_trip("csv", folder, header=True, sep="|"),
     "write json": lambda folder: round_trip("json", folder),

@@ -32,6 +32,9 @@ fn add_row(
             Key::Other(key) => {
                 let key = json::unquoted(&texts.text[key.range()]).unwrap_or_default();
                 let Some(position) = plan.position(&key) else {
+                    if plan.ignores_others {
+                        return None;
+                    }
                     findings.is_surprised |= plan.is_inferred;
                     findings
                         .fault(row, format!("it has a key '{key}' that the given schema lacks"));

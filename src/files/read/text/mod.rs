@@ -108,7 +108,10 @@ impl TextFiles {
         let is_shared = heads().all(|(head, _)| head.syntax.separator == separator);
         let separator = if is_shared { separator } else { "" };
         let mut planner = Planner::new(notations, separator, given.declared.is_some());
-        let root = inputs[0].named(planner.root(&survey.records, known))?;
+        let mut root = inputs[0].named(planner.root(&survey.records, known))?;
+        if options.ignores_others && given.declared.is_some() {
+            root.ignore_others();
+        }
         if is_guess && (planner.is_shaky || root.children.is_empty()) {
             return Ok(None);
         }

@@ -28,6 +28,8 @@ pub(super) struct Plan {
     pub notation: Notation,
     /// For a struct: more fields than it has would be welcome.
     pub is_inferred: bool,
+    /// For a struct of a given schema: other fields are passed over.
+    pub ignores_others: bool,
     /// It is inferred, and had no value.
     pub is_empty: bool,
     /// A struct's fields, an array's elements, or a map's keys and values.
@@ -48,12 +50,18 @@ impl Plan {
             path: path.to_owned(),
             notation: Notation::Standard,
             is_inferred,
+            ignores_others: false,
             is_empty: false,
             children,
             quoted_keys,
             has_many_repeats: OnceLock::new(),
             positions,
         }
+    }
+
+    pub fn ignore_others(&mut self) {
+        self.ignores_others = true;
+        self.children.iter_mut().for_each(Self::ignore_others);
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {
