@@ -37,6 +37,7 @@ class Workload:
     checked_as: str = "delta"
     # What to compare of the rows that were written, if not all of them as they are.
     checked_by: str = "FROM {}"
+    warms_itself: bool = False
     seconds: dict[str, list[float]] = field(default_factory=dict)
     peak_mb: dict[str, float] = field(default_factory=dict)
 
@@ -115,7 +116,7 @@ class Bench:
         for round_number in range(rounds):
             for contender, command in workload.commands.items():
                 workload.before_each("lakebed" if contender == PYTHON else contender)
-                if not workload.writes:
+                if not (workload.writes or workload.warms_itself):
                     # Untimed, to bring the program and its files back into the page cache.
                     subprocess.run(command, stdout=subprocess.DEVNULL, env=QUIET, check=True)
                 result, peak_mb = measure(command)

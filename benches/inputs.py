@@ -11,6 +11,7 @@ import deltalake
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
+from peers import duckdb_with
 
 ROWS_PER_FILE = 100
 FILES_PER_DAY = 200
@@ -53,6 +54,17 @@ def tabular_files(directory: Path, scale: float) -> None:
     }
     for name, query in queries.items():
         duckdb.execute(f"COPY ({query}) TO '{directory}/{name}.parquet'")
+
+
+def tpch_files(directory: Path, scale: float) -> None:
+    """The tables besides lineitem, and the queries as DuckDB ships them."""
+    others = "--tables=customer,nation,orders,part,partsupp,region,supplier"
+    generator = Path(sys.executable).with_name("tpchgen-cli")
+    subprocess.run(
+        [generator, "parquet", "-s", str(scale), others, "--output-dir", directory], check=True
+    )
+    queries = duckdb_with("tpch").execute("SELECT query FROM tpch_queries() ORDER BY query_nr")
+    (directory / "tpch.json").write_text(json.dumps([query for (query,) in queries.fetchall()]))
 
 
 def many_files_table(table: Path, files: int) -> None:
@@ -114,6 +126,7 @@ def main() -> None:
     directory.mkdir(parents=True, exist_ok=True)
     steps: dict[str, Callable[[Path], None]] = {
         "tabular": lambda directory: tabular_files(directory, scale),
+        "tpch": lambda directory: tpch_files(directory, scale),
         "text": text_files,
         "logs": logs,
     }

@@ -7,13 +7,16 @@ from pathlib import Path
 
 from bench import PYTHON, Workload, python
 from file_workloads import FileWorkloads
+from query_workloads import QueryWorkloads
 from table_workloads import TableWorkloads
 from upkeep_workloads import UpkeepWorkloads
 
 
-class Race(TableWorkloads, FileWorkloads, UpkeepWorkloads):
+class Race(TableWorkloads, FileWorkloads, UpkeepWorkloads, QueryWorkloads):
     def workloads(self, wanted: list[str]) -> Iterator[Workload]:
-        makers = self.table_makers() | self.file_makers() | self.upkeep_makers()
+        makers = (
+            self.table_makers() | self.file_makers() | self.upkeep_makers() | self.query_makers()
+        )
         if unknown := set(wanted) - set(makers):
             raise SystemExit(f"no workload {', '.join(unknown)}; there are {', '.join(makers)}")
         return (makers[name](name) for name in wanted or makers)
@@ -55,6 +58,8 @@ def main() -> None:
     for workload in race.workloads(arguments.workloads):
         if arguments.python:
             ours = workload.commands["lakebed"]
+            if ours[0] not in (race.table, race.worker):
+                continue
             workload.commands = {"lakebed": ours, PYTHON: python("python_worker.py", *ours[1:])}
             workload.target = None
         race.run(workload, arguments.rounds)

@@ -30,7 +30,7 @@ const STACK_BYTES: usize = 256 << 20;
 
 /// Runs the command, and gives its exit status. It takes over the process's tracing, and exits it on
 /// bad usage. `save_memory` is called first if the command is to stay within a memory limit.
-pub fn main(arguments: impl IntoIterator<Item = OsString>, save_memory: impl FnOnce()) -> u8 {
+pub fn main(arguments: Vec<OsString>, save_memory: fn()) -> u8 {
     let cli = Cli::parse_from(arguments);
     if cli.memory_limit.is_some() {
         save_memory();

@@ -13,7 +13,7 @@ use datafusion::physical_plan::{ExecutionPlanProperties, execute_stream};
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
 
-use super::order;
+use super::{joins, order};
 use crate::error::Result;
 use crate::log::snapshot::Snapshot;
 use crate::write::conform::in_layout;
@@ -37,6 +37,7 @@ fn on_one_core(mut state: SessionState) -> SessionState {
 
 impl Batches {
     pub(crate) async fn execute(state: &SessionState, plan: &LogicalPlan) -> Result<Self> {
+        Box::pin(joins::prepare(plan)).await?;
         let serial = order::needs_one_core(plan)?.then(|| on_one_core(state.clone()));
         let state = serial.as_ref().unwrap_or(state);
         let (plan, context) = (state.create_physical_plan(plan).await?, state.task_ctx());

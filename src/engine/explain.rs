@@ -34,6 +34,7 @@ pub(super) fn note_scan(
 pub(crate) async fn explain(mut state: SessionState, plan: &LogicalPlan) -> Result<RecordBatch> {
     let scans = Arc::<Scans>::default();
     state.config_mut().set_extension(scans.clone());
+    super::joins::prepare(plan).await?;
     let optimized = state.optimize(plan)?;
     let physical = state.query_planner().create_physical_plan(&optimized, &state).await?;
     let mut rows = vec![

@@ -15,6 +15,7 @@ mod filters;
 mod footer;
 pub(crate) mod fragment;
 
+mod joins;
 mod julian;
 
 pub(crate) mod key_filter;

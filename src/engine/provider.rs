@@ -10,10 +10,12 @@ use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::error::Result as DfResult;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+use tokio::sync::OnceCell;
 
 use super::explain;
 use super::file_scan::FileScan;
 use super::filters::{Translator, is_partition_filter};
+use super::joins::facts::Facts;
 use super::layout::engine_schema;
 use crate::error::Result;
 use crate::format::definition::Definition;
@@ -38,6 +40,7 @@ pub struct Provider {
     pub(super) follows: Option<Arc<Log>>,
     /// The only files to read, in place of all the snapshot's.
     splits: Option<Arc<[Split]>>,
+    facts: Arc<OnceCell<Option<Facts>>>,
 }
 
 impl std::fmt::Debug for Provider {
@@ -57,6 +60,7 @@ impl Provider {
             pruning: true,
             follows: None,
             splits: None,
+            facts: Arc::default(),
         }
     }
 
@@ -68,8 +72,22 @@ impl Provider {
         Self { splits, ..self }
     }
 
+    pub(super) async fn load_facts(&self) -> Result<()> {
+        if self.pruning {
+            self.facts.get_or_try_init(|| Facts::of(&self.snapshot)).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn facts(&self) -> Option<&Facts> {
+        self.facts.get()?.as_ref()
+    }
+
     /// The same on another version.
     pub(super) fn at(&self, snapshot: Snapshot) -> Self {
+        if (snapshot.id(), snapshot.version()) == (self.snapshot.id(), self.snapshot.version()) {
+            return self.clone();
+        }
         let hidden = &self.definition.schema.fields[self.snapshot.schema().fields.len()..];
         let new =
             Self { pruning: self.pruning, follows: self.follows.clone(), ..Self::new(snapshot) };

@@ -14,7 +14,7 @@ use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::prelude::SessionConfig;
 
-use super::spark;
+use super::{joins, spark};
 use crate::error::Result;
 
 pub(super) const CATALOG: &str = "lakebed";
@@ -63,5 +63,10 @@ fn builder() -> SessionStateBuilder {
         .set_str("datafusion.execution.time_zone", "UTC")
         .set_bool("datafusion.execution.enable_ansi_mode", true)
         .set_str("datafusion.explain.format", "indent");
-    spark::configure(SessionStateBuilder::new().with_config(config).with_default_features())
+    spark::configure(
+        SessionStateBuilder::new()
+            .with_config(config)
+            .with_default_features()
+            .with_optimizer_rules(joins::rules()),
+    )
 }

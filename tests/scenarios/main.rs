@@ -28,6 +28,7 @@ mod hostile_tables;
 mod identity_and_defaults;
 mod in_commit_timestamps;
 mod input_files;
+mod join_order;
 mod log_cleanup;
 mod log_replay;
 mod merge;
