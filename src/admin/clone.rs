@@ -16,7 +16,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::format::action::{DataFile, DomainMetadata};
 use crate::format::definition::Definition;
 use crate::format::draft::Draft;
-use crate::format::features::{Change, ROW_TRACKING};
+use crate::format::features::{Change, DELETION_VECTORS, ROW_TRACKING};
 use crate::format::partition::{self, encode_path};
 use crate::format::{row_tracking, stats_json};
 use crate::log::file_rows::deleted_rows;
@@ -117,9 +117,21 @@ impl CloneTo {
         }
     }
 
-    async fn referred_to(&self, files: &[Arc<DataFile>]) -> Result<Vec<String>> {
+    async fn referred_to(
+        &self,
+        table: &Definition,
+        files: &[Arc<DataFile>],
+    ) -> Result<Vec<String>> {
         let (source, target) = (&self.source.storage, &self.target.storage);
-        let uris: Vec<_> = files.iter().map(|file| source.absolute(&file.path)).collect();
+        // DuckDB reads a local path only without its scheme, and Spark gives a file a deletion vector
+        // only with it.
+        let needs_scheme = source.is_local()
+            && self.definition(table, None)?.is_some_and(|c| c.protocol.supports(DELETION_VECTORS));
+        let uri = |file: &Arc<DataFile>| match source.absolute(&file.path) {
+            path if needs_scheme && path.starts_with('/') => format!("file:{path}"),
+            uri => uri,
+        };
+        let uris: Vec<_> = files.iter().map(uri).collect();
         if source.is_local() != target.is_local()
             || uris.iter().any(|uri| target.locate(uri).is_err())
         {
@@ -175,7 +187,7 @@ impl CloneTo {
     async fn files(&self, source: &Snapshot, written: &mut Vec<String>) -> Result<Files> {
         let (storage, old) = (&self.target.storage, source.live_files().await?);
         let uris = match self.is_shallow {
-            true => self.referred_to(&old).await?,
+            true => self.referred_to(source.definition(), &old).await?,
             false => self.copied(source.definition(), &old, written).await?,
         };
         let keeps_ids = source.definition().uses(ROW_TRACKING);

@@ -23,7 +23,7 @@ pub(super) const DEFAULT_SCHEMA: &str = "default";
 /// A session whose sorts, joins and aggregates stay within `memory_limit`.
 pub(crate) fn state(memory_limit: Option<usize>) -> Result<SessionState> {
     // Registering DataFusion's functions takes longer than a lookup does.
-    static UNLIMITED: LazyLock<SessionState> = LazyLock::new(|| builder().build());
+    static UNLIMITED: LazyLock<SessionState> = LazyLock::new(unlimited);
     let mut state = memory_limit.map_or_else(|| Ok(UNLIMITED.clone()), limited)?;
     state.mark_start_execution();
     // A table could not store `now()` with its nanoseconds.
@@ -39,6 +39,25 @@ pub(super) fn simplifier(state: &SessionState, schema: DFSchemaRef) -> ExprSimpl
         .with_config_options(state.config_options().clone())
         .with_query_execution_start_time(state.execution_props().query_execution_start_time);
     ExprSimplifier::new(context.build())
+}
+
+/// Its joins spend memory to save time.
+fn unlimited() -> SessionState {
+    /// Whole keys within this span index an array, which is several times faster than hashing them.
+    const ARRAY_KEYS: usize = 1 << 20;
+    /// Few cores gain less from building a hash table in parts than splitting both sides costs.
+    const SHARED_ROWS_BY_CORES: usize = 4 << 20;
+
+    let mut state = builder().build();
+    let options = state.config_mut().options_mut();
+    options.execution.perfect_hash_join_small_build_threshold = ARRAY_KEYS;
+    let (rows, optimizer) =
+        (SHARED_ROWS_BY_CORES / options.execution.target_partitions, &mut options.optimizer);
+    if rows > optimizer.hash_join_single_partition_threshold_rows {
+        optimizer.hash_join_single_partition_threshold_rows = rows;
+        optimizer.hash_join_single_partition_threshold = rows * 32;
+    }
+    state
 }
 
 fn limited(bytes: usize) -> Result<SessionState> {

@@ -70,9 +70,9 @@ impl Root {
         Ok(Self { path: store_path(url.path())?, url })
     }
 
+    /// A local path is left without a scheme.
     #[cfg(feature = "engine")]
     pub fn absolute(&self, uri: &str) -> String {
-        // DuckDB reads a local path only without its scheme.
         let store =
             if self.url.scheme() == "file" { "" } else { &self.url[..url::Position::BeforePath] };
         match as_url(uri) {

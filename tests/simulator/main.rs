@@ -58,6 +58,18 @@ fn every_history_is_serializable_and_loses_nothing() {
     }
 }
 
+/// A reader that a vacuum overtakes, and a checkpoint whose rival lands with its sidecar gone.
+#[test]
+fn rare_histories_pass() {
+    let run = || [1694, 53776].map(|seed| history::run(Dice::seeded(seed)));
+    std::thread::Builder::new()
+        .stack_size(64 << 20)
+        .spawn(move || drop(run()))
+        .unwrap()
+        .join()
+        .unwrap();
+}
+
 #[test]
 fn one_seed_gives_one_history() {
     for seed in 0..12 {
