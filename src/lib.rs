@@ -77,7 +77,9 @@ mod sql;
 #[cfg(feature = "engine")]
 mod frame;
 
+// For the binary and the Python package only.
 #[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod cli;
 
 #[cfg(feature = "engine")]
@@ -90,7 +92,7 @@ pub use self::error::{Error, ErrorKind, Result};
 pub use self::format::Version;
 pub use self::format::action::{DataFile, DeletionVector, Protocol, TextMap};
 pub use self::format::column_rules::Identity;
-pub use self::format::property_values::{parse_size, show_size};
+pub use self::format::property_values::parse_size;
 pub use self::format::schema::{DataType, Field, Schema};
 pub use self::format::text::parse_timestamp;
 pub use self::format::value::Value;

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -75,3 +76,13 @@ def test_a_job_commits_once_or_not_at_all(orders, ids):
     ]
     assert [report["committed"] for report in reports] == [True, False]
     assert ids(orders.read()) == [0, 1, 2]
+
+
+def test_the_manuals_job_runs(spark, tmp_path, monkeypatch):
+    root = Path(__file__).parents[2]
+    orders = spark.read.csv(str(root / "examples/orders.csv"), header=True, inferSchema=True)
+    monkeypatch.chdir(tmp_path)
+    Table("orders").write(orders)
+    job = (root / "docs/scale.md").read_text().split("```python")[1].split("```")[0]
+    exec(job, {})  # noqa: S102
+    assert Table("scores").read().count() == orders.where("day >= '2027-01-02'").count() > 0

@@ -8,12 +8,12 @@ use futures::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
 
 use super::report::FilesReport;
-use super::{Files, bytes, commit, missing, not_among};
+use super::{Files, commit, missing, not_among};
 use crate::commit::run::Outcome;
 use crate::commit::staged::Staged;
 use crate::commit::vectors::{Deletion, Vectors};
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::action::{DataFile, DomainMetadata};
+use crate::format::action::{DataFile, DomainMetadata, total_size};
 use crate::format::definition::Definition;
 use crate::format::draft::Draft;
 use crate::format::features::{Change, DELETION_VECTORS, ROW_TRACKING};
@@ -255,10 +255,10 @@ impl CloneTo {
         let copied = if self.is_shallow { &[][..] } else { files };
         staged.metrics = vec![
             ("sourceNumOfFiles", files.len() as u64),
-            ("sourceTableSize", bytes(files)),
+            ("sourceTableSize", total_size(files)),
             ("numRemovedFiles", staged.removes.len() as u64),
             ("numCopiedFiles", copied.len() as u64),
-            ("copiedFilesSize", bytes(copied)),
+            ("copiedFilesSize", total_size(copied)),
         ];
         Ok(Some(staged))
     }

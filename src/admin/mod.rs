@@ -49,17 +49,13 @@ async fn commit<Work: Future<Output = Result<Option<Staged>>> + Send>(
     log: &Log,
     stage: impl FnMut(Option<Snapshot>) -> Work + Send,
 ) -> Result<Outcome> {
-    run::run(log, run::latest(log).await?, None, &mut Restaging(stage)).await
+    run::on_latest(log, None, &mut Restaging(stage)).await
 }
 
 /// Those of `files` that `others` lack, or have under another deletion vector.
 fn not_among(files: &[Arc<DataFile>], others: &[Arc<DataFile>]) -> Files {
     let others: HashSet<_> = others.iter().map(|file| file.key()).collect();
     files.iter().filter(|file| !others.contains(&file.key())).cloned().collect()
-}
-
-fn bytes(files: &[Arc<DataFile>]) -> u64 {
-    files.iter().map(|file| file.size).sum()
 }
 
 /// The URIs of a file and of its deletion vector's.

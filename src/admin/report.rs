@@ -3,13 +3,13 @@
 use arrow::array::RecordBatch;
 use serde_json::json;
 
-use super::bytes;
 use super::repair::RepairReport;
 use super::vacuum::VacuumReport;
 use crate::commit::run::Outcome;
 use crate::commit::staged::Staged;
 use crate::error::Result;
 use crate::format::Version;
+use crate::format::action::total_size;
 use crate::format::schema::Schema;
 use crate::ops::report::report_row;
 
@@ -35,9 +35,9 @@ impl FilesReport {
     pub(super) fn of(staged: &Staged) -> Self {
         Self {
             files_added: staged.adds.len() as u64,
-            bytes_added: bytes(&staged.adds),
+            bytes_added: total_size(&staged.adds),
             files_removed: staged.removes.len() as u64,
-            bytes_removed: bytes(&staged.removes),
+            bytes_removed: total_size(&staged.removes),
             ..Self::default()
         }
     }

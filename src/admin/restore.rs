@@ -11,7 +11,7 @@ use super::{commit, missing, not_among, stored_parts};
 use crate::commit::staged::Staged;
 use crate::error::{Error, Result};
 use crate::format::Version;
-use crate::format::action::{DataFile, decode_path};
+use crate::format::action::{DataFile, decode_path, total_size};
 use crate::log::snapshot::Snapshot;
 use crate::log::{AsOf, no_table};
 use crate::scan::predicate::Predicate;
@@ -20,6 +20,18 @@ use crate::table::Table;
 impl Table {
     /// Makes the table as it was, with that version's schema and properties, in a new commit. The
     /// protocol stays as it is. It is refused if any of that version's files were vacuumed.
+    ///
+    /// ```
+    /// # use lakebed::*;
+    /// # #[tokio::main] async fn main() -> Result<()> {
+    /// # let directory = tempfile::tempdir()?;
+    /// # let table = Table::at(directory.path(), Options::default())?;
+    /// # let orders = FileReader::new(["examples/orders.csv"]).load().await?;
+    /// # table.append(orders).await?;
+    /// table.delete("id = 1").await?;
+    /// assert_eq!(table.restore(AsOf::Version(0)).await?.version, 2);
+    /// # Ok(()) }
+    /// ```
     pub async fn restore(&self, to: AsOf) -> Result<FilesReport> {
         let (log, report) = (self.log(), Mutex::new(FilesReport::default()));
         let restore = async {
@@ -70,11 +82,11 @@ async fn stage(latest: &Snapshot, earlier: &Snapshot, to: AsOf) -> Result<Option
     };
     staged.metrics = vec![
         ("numRestoredFiles", staged.adds.len() as u64),
-        ("restoredFilesSize", super::bytes(&staged.adds)),
+        ("restoredFilesSize", total_size(&staged.adds)),
         ("numRemovedFiles", staged.removes.len() as u64),
-        ("removedFilesSize", super::bytes(&staged.removes)),
+        ("removedFilesSize", total_size(&staged.removes)),
         ("numOfFilesAfterRestore", wanted.len() as u64),
-        ("tableSizeAfterRestore", super::bytes(&wanted)),
+        ("tableSizeAfterRestore", total_size(&wanted)),
     ];
     let is_same = (&definition.protocol, &definition.metadata, &definition.clustering)
         == (&current.protocol, &current.metadata, &current.clustering);

@@ -27,6 +27,19 @@ use crate::table::Table;
 ///
 /// Every version that was the latest at some time within the retention period stays whole. Other
 /// files in the folder, and other tables there, are left alone.
+///
+/// ```
+/// # use lakebed::*;
+/// # #[tokio::main] async fn main() -> Result<()> {
+/// # let directory = tempfile::tempdir()?;
+/// # let table = Table::at(directory.path(), Options::default())?;
+/// # let orders = FileReader::new(["examples/orders.csv"]).load().await?;
+/// # table.append(orders).await?;
+/// table.truncate().await?;
+/// // The version before is still within the week that a table keeps by default.
+/// assert!(table.vacuum().await?.files.is_empty());
+/// # Ok(()) }
+/// ```
 #[must_use = "nothing is deleted until this is awaited"]
 pub struct Vacuum {
     log: Arc<Log>,

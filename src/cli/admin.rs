@@ -5,12 +5,14 @@ use std::io::IsTerminal;
 use serde_json::json;
 
 use super::admin_args::{AdminCommand, DiffArgs, OptimizeArgs, VacuumArgs};
+use super::doctor;
 use super::inspect::rows;
 use super::notices::note;
 use super::output::Output;
 use super::progress::{Progress, showing};
-use super::{doctor, human};
-use crate::{Column, Error, ErrorKind, Options, Result, SaveMode, Schema, Table, col, show_size};
+use crate::format::amounts::{count, show_size};
+use crate::format::property_values::parse_column_list;
+use crate::{Column, Error, ErrorKind, Options, Result, SaveMode, Schema, Table, col};
 
 pub async fn run(options: &Options, command: AdminCommand, out: &mut Output) -> Result<()> {
     let at = |location: &str| Table::at(location, options.clone());
@@ -63,6 +65,17 @@ async fn diff(table: Table, args: DiffArgs, out: &mut Output) -> Result<()> {
     out.print(showing("Comparing", diff.rows()).await?).await
 }
 
+/// A dot leads into a struct, unless a column has it in its name.
+fn columns(list: &str, schema: &Schema) -> Result<Vec<Column>> {
+    let column = |name: &str| match (schema.field(name.trim()), parse_column_list(name).as_deref())
+    {
+        (Some(_), _) => Ok(col(name.trim())),
+        (_, Some([path])) => Ok(Column { path: path.clone() }),
+        _ => Err(Error::invalid("--zorder-by takes column names separated by commas")),
+    };
+    super::args::split_list(list).map(column).collect()
+}
+
 async fn optimize(table: Table, args: OptimizeArgs, out: &mut Output) -> Result<()> {
     let progress = Progress::start("Optimizing");
     let mut optimize = table
@@ -73,22 +86,15 @@ async fn optimize(table: Table, args: OptimizeArgs, out: &mut Output) -> Result<
         .dry_run(args.dry_run);
     optimize = args.condition.into_iter().fold(optimize, crate::Optimize::filter);
     optimize = args.target_size.into_iter().fold(optimize, crate::Optimize::target_file_size);
-    if let Some(names) = args.zorder_by {
-        let schema = table.snapshot().await?.schema().clone();
-        // A dot leads into a struct, unless a column has it in its name.
-        let column =
-            |name: &String| match name.split_once('.').filter(|_| schema.field(name).is_none()) {
-                Some((first, rest)) => rest.split('.').fold(col(first), Column::field),
-                None => col(name),
-            };
-        optimize = optimize.zorder_by(names.0.iter().map(column));
+    if let Some(list) = args.zorder_by {
+        optimize = optimize.zorder_by(columns(&list, table.snapshot().await?.schema())?);
     }
     let report = optimize.on_progress(progress.tracker("rows")).await?;
     drop(progress);
     if report.files_skipped > 0 {
         note(&format!(
             "other writers kept changing {}; run it again for those",
-            human::count(report.files_skipped, "file")
+            count(report.files_skipped, "file")
         ));
     }
     out.report(report.to_batch()).await
@@ -103,14 +109,14 @@ async fn vacuum(table: Table, args: VacuumArgs, out: &mut Output) -> Result<()> 
     if args.dry_run {
         note(&format!(
             "{} ({}) would be deleted",
-            human::count(report.files.len() as u64, "file"),
+            count(report.files.len() as u64, "file"),
             show_size(report.bytes())
         ));
     }
     if report.files_spared > 0 {
         note(&format!(
             "spared {} of the last hour, which a running writer may yet commit",
-            human::count(report.files_spared, "file")
+            count(report.files_spared, "file")
         ));
     }
     Ok(())
@@ -126,7 +132,7 @@ async fn verify(table: Table, is_deep: bool, out: &mut Output) -> Result<()> {
         .map(|one| json!({"file": one.file, "problem": one.problem, "remedy": one.remedy}));
     match (report.version, report.damage.len()) {
         (Some(version), 0) if out.is_grid() => {
-            let files = human::count(report.files, "file");
+            let files = count(report.files, "file");
             out.text(&format!("No damage in the log, or in the {files} of version {version}.\n"))
         }
         (_, damaged) => {
@@ -134,7 +140,7 @@ async fn verify(table: Table, is_deep: bool, out: &mut Output) -> Result<()> {
             out.finish()?;
             let failure = Error::new(
                 ErrorKind::Corrupt,
-                format!("found damage in {}", human::count(damaged as u64, "file")),
+                format!("found damage in {}", count(damaged as u64, "file")),
             );
             if damaged == 0 { Ok(()) } else { Err(failure) }
         }
@@ -154,10 +160,7 @@ async fn repair(
     if !lost.files.is_empty() {
         Output::of_notices().report(lost.files_to_batch()?).await?;
         if !is_confirmed && std::io::stdin().is_terminal() && std::io::stderr().is_terminal() {
-            eprint!(
-                "Drop {} and the rows in them? [y/N] ",
-                human::count(lost.files.len() as u64, "file")
-            );
+            eprint!("Drop {} and the rows in them? [y/N] ", count(lost.files.len() as u64, "file"));
             let answer =
                 tokio::task::block_in_place(|| std::io::stdin().lines().next()).transpose()?;
             if !answer

@@ -5,7 +5,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use clap::{ArgGroup, Args, Subcommand};
 
-use super::args::{AsOfArgs, Names};
+use super::args::AsOfArgs;
 use crate::AsOf;
 
 #[derive(Subcommand)]
@@ -108,7 +108,7 @@ pub struct OptimizeArgs {
     pub condition: Option<String>,
     /// Order the rows so that a filter on any of these columns skips most of them
     #[arg(long, value_name = "COLUMNS")]
-    pub zorder_by: Option<Names>,
+    pub zorder_by: Option<String>,
     /// Take just the files that still hold deleted rows or dropped columns
     #[arg(long, conflicts_with = "zorder_by")]
     pub purge: bool,

@@ -419,11 +419,6 @@ impl std::str::FromStr for Names {
     type Err = &'static str;
 
     fn from_str(list: &str) -> Result<Self, Self::Err> {
-        let mut quoted = false;
-        let names = list.split(|c| {
-            quoted ^= c == '`';
-            c == ',' && !quoted
-        });
         let unquote = |name: &str| match name
             .trim()
             .strip_prefix('`')
@@ -432,13 +427,22 @@ impl std::str::FromStr for Names {
             Some(inner) => inner.replace("``", "`"),
             None => name.trim().to_owned(),
         };
-        let names: Vec<_> = names.map(unquote).collect();
+        let names: Vec<_> = split_list(list).map(unquote).collect();
         if names.iter().any(String::is_empty) {
             Err("expected column names separated by commas")
         } else {
             Ok(Self(names))
         }
     }
+}
+
+/// At the commas outside backticks.
+pub fn split_list(list: &str) -> impl Iterator<Item = &str> {
+    let mut quoted = false;
+    list.split(move |c| {
+        quoted ^= c == '`';
+        c == ',' && !quoted
+    })
 }
 
 fn key_value(text: &str) -> Result<(String, String), &'static str> {

@@ -4,11 +4,7 @@ use arrow::datatypes::{DataType, Field};
 use chrono::{DateTime, Utc};
 use serde_json::Value as Json;
 
-use crate::show_size;
-
-pub fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
+use crate::format::amounts::{count, show_size};
 
 fn age(seconds: u64) -> String {
     let units = [(31_536_000, "year"), (86_400, "day"), (3_600, "hour"), (60, "minute")];

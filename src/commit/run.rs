@@ -62,6 +62,15 @@ enum Attempt {
     Conflict(String),
 }
 
+/// As [`run`], starting on the latest version.
+pub(crate) async fn on_latest(
+    log: &Log,
+    app: Option<&AppVersion>,
+    statement: &mut dyn Statement,
+) -> Result<Outcome> {
+    run(log, latest(log).await?, app, statement).await
+}
+
 /// Commits the statement's change as if it had run just before its version. It starts on
 /// `snapshot`, which was the latest at `read_at_ms`.
 pub(crate) async fn run(

@@ -23,7 +23,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::format::action::DataFile;
 use crate::format::definition::Definition;
 use crate::storage::Storage;
-use crate::storage::reader::{FileReader, external};
+use crate::storage::reader::{RangeReader, external};
 
 pub(super) fn object_meta(storage: &Storage, file: &DataFile) -> Result<ObjectMeta> {
     Ok(ObjectMeta {
@@ -74,7 +74,7 @@ pub(crate) struct DataFileReader {
     storage: Arc<Storage>,
     file: ObjectMeta,
     /// Opened on first use: a file that its cached footer rules out is never touched.
-    reader: Option<FileReader>,
+    reader: Option<RangeReader>,
 }
 
 struct ScanReader {
@@ -89,7 +89,7 @@ impl DataFileReader {
         Ok(Self { storage: storage.clone(), file: object_meta(storage, file)?, reader: None })
     }
 
-    fn reader(&mut self) -> Result<&mut FileReader> {
+    fn reader(&mut self) -> Result<&mut RangeReader> {
         let reader = self
             .reader
             .take()

@@ -6,6 +6,8 @@ pub(crate) mod catalog;
 pub(crate) mod change_feed;
 
 pub(crate) mod condition;
+pub(crate) mod declarations;
+mod dense_groups;
 pub(crate) mod dialect;
 pub(crate) mod explain;
 mod file_columns;
@@ -16,11 +18,14 @@ mod footer;
 pub(crate) mod fragment;
 
 mod joins;
+mod json_path;
 mod julian;
 
 pub(crate) mod key_filter;
+mod key_set;
 pub(crate) mod latest;
 pub(crate) mod layout;
+mod lookup;
 pub(crate) mod mapped;
 
 mod names;
@@ -39,6 +44,7 @@ pub(crate) mod row_provider;
 pub(crate) mod row_selection;
 pub(crate) mod same;
 pub(crate) mod session;
+mod sieve;
 pub(crate) mod sort;
 pub(crate) mod spark;
 mod statistics;

@@ -17,6 +17,7 @@ use super::file_scan::FileScan;
 use super::filters::{Translator, is_partition_filter};
 use super::joins::facts::Facts;
 use super::layout::engine_schema;
+use super::lookup::is_lookup;
 use crate::error::Result;
 use crate::format::definition::Definition;
 use crate::format::schema::Field;
@@ -25,10 +26,23 @@ use crate::log::replay::Totals;
 use crate::log::snapshot::Snapshot;
 use crate::log::{AsOf, Log};
 use crate::scan::plan::Split;
-use crate::scan::predicate::{Comparison, Predicate};
+use crate::scan::predicate::Predicate;
 
 /// One version of a table, for your own DataFusion session to read. Top-level strings are
 /// `Utf8View`.
+///
+/// ```
+/// # use lakebed::*;
+/// # #[tokio::main] async fn main() -> Result<()> {
+/// # let directory = tempfile::tempdir()?;
+/// # let table = Table::at(directory.path(), Options::default())?;
+/// # let orders = FileReader::new(["examples/orders.csv"]).load().await?;
+/// # table.append(orders).await?;
+/// let context = lakebed::datafusion::prelude::SessionContext::new();
+/// context.register_table("orders", table.provider().await?)?;
+/// assert_eq!(context.sql("SELECT * FROM orders WHERE id = 1").await?.count().await?, 1);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Provider {
     snapshot: Snapshot,
@@ -150,11 +164,10 @@ impl Provider {
             )?);
         }
         let predicate = self.predicate(session, filters)?;
-        let filter_first = is_lookup(&predicate);
-        let files = match &self.splits {
+        let files: Vec<_> = match &self.splits {
             Some(splits) => splits.iter().map(|split| split.file.clone()).collect(),
             None => {
-                let plan = self.snapshot.scan().filter(predicate).plan().await?;
+                let plan = self.snapshot.scan().filter(predicate.clone()).plan().await?;
                 explain::note_scan(
                     session,
                     &self.snapshot,
@@ -164,6 +177,7 @@ impl Provider {
                 plan.files()
             }
         };
+        let filter_first = is_lookup(&predicate, &self.snapshot, &files).await?;
         let files = files.into_iter().map(FileRows::live).collect();
         // Rows can only be counted towards the limit if no filter is left to apply to them.
         let limit = limit.filter(|_| filters.iter().all(|filter| self.settles(filter)));
@@ -186,19 +200,6 @@ pub(super) fn column_names<'a>(
     match projection {
         Some(positions) => positions.iter().copied().map(name).collect(),
         None => (0..schema.fields().len()).map(name).collect(),
-    }
-}
-
-/// Whether `predicate` asks for particular values of what is likely to be a key.
-fn is_lookup(predicate: &Predicate) -> bool {
-    use crate::format::value::Value;
-    let is_key =
-        |value: &Value| matches!(value, Value::Long(_) | Value::String(_) | Value::Binary(_));
-    match predicate {
-        Predicate::Compare(_, Comparison::Eq, value) => is_key(value),
-        Predicate::In(_, values) => values.iter().all(is_key),
-        Predicate::And(all) | Predicate::Or(all) => !all.is_empty() && all.iter().all(is_lookup),
-        _ => false,
     }
 }
 

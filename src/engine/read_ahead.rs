@@ -9,7 +9,7 @@ use object_store::ObjectMeta;
 use object_store::path::Path;
 use parking_lot::Mutex;
 
-use crate::storage::reader::FileReader;
+use crate::storage::reader::RangeReader;
 use crate::storage::{CONCURRENT_REQUESTS, Storage};
 
 pub(super) struct ReadAhead {
@@ -17,7 +17,7 @@ pub(super) struct ReadAhead {
     files: Vec<ObjectMeta>,
     positions: HashMap<Path, usize>,
     /// By position.
-    started: Mutex<BTreeMap<usize, FileReader>>,
+    started: Mutex<BTreeMap<usize, RangeReader>>,
 }
 
 impl ReadAhead {
@@ -32,7 +32,7 @@ impl ReadAhead {
     }
 
     /// The reader of `file`, which the scan has just reached.
-    pub fn reader(&self, file: &ObjectMeta) -> Option<FileReader> {
+    pub fn reader(&self, file: &ObjectMeta) -> Option<RangeReader> {
         let (position, mut started) = (*self.positions.get(&file.location)?, self.started.lock());
         started
             .extract_if(position.saturating_sub(CONCURRENT_REQUESTS)..position, |_, _| true)

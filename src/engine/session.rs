@@ -14,6 +14,8 @@ use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::prelude::SessionConfig;
 
+use super::dense_groups::DenseGroups;
+use super::sieve::SieveJoins;
 use super::{joins, spark};
 use crate::error::Result;
 
@@ -41,14 +43,14 @@ pub(super) fn simplifier(state: &SessionState, schema: DFSchemaRef) -> ExprSimpl
     ExprSimplifier::new(context.build())
 }
 
-/// Its joins spend memory to save time.
+/// Its joins and aggregates spend memory to save time.
 fn unlimited() -> SessionState {
     /// Whole keys within this span index an array, which is several times faster than hashing them.
     const ARRAY_KEYS: usize = 1 << 20;
     /// Few cores gain less from building a hash table in parts than splitting both sides costs.
     const SHARED_ROWS_BY_CORES: usize = 4 << 20;
 
-    let mut state = builder().build();
+    let mut state = builder().with_physical_optimizer_rule(Arc::new(DenseGroups)).build();
     let options = state.config_mut().options_mut();
     options.execution.perfect_hash_join_small_build_threshold = ARRAY_KEYS;
     let (rows, optimizer) =
@@ -79,6 +81,8 @@ fn builder() -> SessionStateBuilder {
         .set_bool("datafusion.sql_parser.parse_float_as_decimal", true)
         .set_str("datafusion.sql_parser.default_null_ordering", "nulls_min")
         .set_bool("datafusion.sql_parser.enable_subquery_sort_elimination", false)
+        // As `joins` takes a pattern to be. A join is built of the side that seems smaller.
+        .set_str("datafusion.optimizer.default_filter_selectivity", "10")
         .set_str("datafusion.execution.time_zone", "UTC")
         .set_bool("datafusion.execution.enable_ansi_mode", true)
         .set_str("datafusion.explain.format", "indent");
@@ -86,6 +90,7 @@ fn builder() -> SessionStateBuilder {
         SessionStateBuilder::new()
             .with_config(config)
             .with_default_features()
-            .with_optimizer_rules(joins::rules()),
+            .with_optimizer_rules(joins::rules())
+            .with_physical_optimizer_rule(Arc::new(SieveJoins)),
     )
 }

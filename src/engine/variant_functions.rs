@@ -16,6 +16,7 @@ use parquet_variant_compute::{GetOptions, cast_to_variant, variant_get};
 use parquet_variant_json::VariantToJson;
 
 use super::dialect::{self, delta_type};
+use super::json_path::{self, Step};
 use super::variant_cast::{cast_variants, json_nulls, texts_of};
 use crate::error::{Error, Result};
 use crate::format::cast::brief;
@@ -151,34 +152,18 @@ impl Function {
     }
 }
 
-/// Parses `$.a['b c'][0]`.
 fn parse_path(path: &str) -> Result<VariantPath<'_>> {
-    fn step(rest: &str) -> Option<(VariantPathElement<'_>, &str)> {
-        if let Some(rest) = rest.strip_prefix('.') {
-            let (name, rest) = rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len()));
-            return (!name.is_empty()).then(|| (VariantPathElement::field(name), rest));
-        }
-        let rest = rest.strip_prefix('[')?;
-        match rest.chars().next().filter(|c| ['\'', '"'].contains(c)) {
-            Some(quote) => {
-                let (name, rest) = rest[1..].split_once(quote)?;
-                Some((VariantPathElement::field(name), rest.strip_prefix(']')?))
-            }
-            None => {
-                let (index, rest) = rest.split_once(']')?;
-                Some((VariantPathElement::index(index.parse().ok()?), rest))
-            }
-        }
-    }
-
-    let invalid = || Error::invalid(format!("'{path}' is not a path such as $.name or $.items[0]"));
-    let (mut steps, mut rest) = (Vec::new(), path.strip_prefix('$').ok_or_else(invalid)?);
-    while !rest.is_empty() {
-        let (element, after) = step(rest).ok_or_else(invalid)?;
-        steps.push(element);
-        rest = after;
-    }
-    Ok(steps.into())
+    let element = |step| match step {
+        Step::Field(name) => Some(VariantPathElement::field(name)),
+        Step::Index(index) => Some(VariantPathElement::index(index)),
+        Step::Each => None,
+    };
+    json_path::parse(path, &['\'', '"'])
+        .and_then(|steps| steps.into_iter().map(element).collect::<Option<Vec<_>>>())
+        .map(VariantPath::from)
+        .ok_or_else(|| {
+            Error::invalid(format!("'{path}' is not a path such as $.name or $.items[0]"))
+        })
 }
 
 impl ScalarUDFImpl for Function {

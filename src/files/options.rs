@@ -1,21 +1,16 @@
-//! Options as Spark names them, and the spellings of their values.
+//! The options that each format takes, and the values that only text files have.
 
 use super::format::FileFormat;
 use crate::error::{Error, Result};
-use crate::format::property_values::parse_bool;
+use crate::format::setting::Setting;
 use crate::format::time_pattern::TimePattern;
 
 /// Groups of option names, each with the formats that take them.
 pub(super) type Known = [(&'static [FileFormat], &'static [&'static str])];
 
-pub(super) struct Setting<'a> {
-    /// As it is spelled in [`Known`].
-    pub name: &'static str,
-    pub value: &'a str,
-}
-
 impl<'a> Setting<'a> {
-    pub fn of(
+    /// Its name is spelled as in `known`.
+    pub(super) fn of(
         (key, value): &'a (String, String),
         known: &Known,
         format: FileFormat,
@@ -29,20 +24,8 @@ impl<'a> Setting<'a> {
         Ok(Self { name, value })
     }
 
-    pub fn invalid(&self, expected: &str) -> Error {
-        Error::invalid(format!("option '{}' must be {expected}, not '{}'", self.name, self.value))
-    }
-
-    pub fn switch(&self) -> Result<bool> {
-        parse_bool(self.value.trim()).ok_or_else(|| self.invalid("true or false"))
-    }
-
-    pub fn count(&self) -> Result<usize> {
-        self.value.trim().parse().map_err(|_| self.invalid("a whole number"))
-    }
-
     /// `None` for no character at all.
-    pub fn character(&self) -> Result<Option<u8>> {
+    pub(super) fn character(&self) -> Result<Option<u8>> {
         match self.value.as_bytes() {
             [] | [0] => Ok(None),
             [byte] if !b"\r\n".contains(byte) => Ok(Some(*byte)),
@@ -51,7 +34,7 @@ impl<'a> Setting<'a> {
         }
     }
 
-    pub fn separator(&self) -> Result<String> {
+    pub(super) fn separator(&self) -> Result<String> {
         let separator = self.value.replace("\\t", "\t").replace("\\u0001", "\u{1}");
         match separator.is_empty() || separator.contains(['\r', '\n']) {
             true => Err(self.invalid("one or more characters of a line")),
@@ -59,15 +42,8 @@ impl<'a> Setting<'a> {
         }
     }
 
-    pub fn pattern(&self) -> Result<Option<TimePattern>> {
+    pub(super) fn pattern(&self) -> Result<Option<TimePattern>> {
         let named = |error: Error| error.context(format_args!("option '{}'", self.name));
         TimePattern::new(self.value).map(Some).map_err(named)
-    }
-
-    /// The value that goes with one of some words, in any letter case.
-    pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T> {
-        let chosen = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(self.value.trim()));
-        let words = || choices.iter().map(|(word, _)| format!("'{word}'")).collect::<Vec<_>>();
-        chosen.map(|(_, value)| *value).ok_or_else(|| self.invalid(&words().join(" or ")))
     }
 }

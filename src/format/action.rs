@@ -91,6 +91,7 @@ impl DataFile {
 /// Where a file's deleted row positions are stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct DeletionVector {
     /// `u` for a file named by a UUID, `p` for an absolute path, `i` for inline.
     pub storage_type: String,
@@ -118,6 +119,10 @@ impl FileKey {
             |v: &DeletionVector| (format!("{}{}", v.storage_type, v.path_or_inline_dv), v.offset);
         Self { path: decode_path(uri).into_owned(), deletion_vector: vector.map(id) }
     }
+}
+
+pub(crate) fn total_size(files: &[Arc<DataFile>]) -> u64 {
+    files.iter().map(|file| file.size).sum()
 }
 
 pub(crate) fn decode_path(uri: &str) -> std::borrow::Cow<'_, str> {
@@ -174,6 +179,7 @@ pub(crate) struct ChangeFile {
 /// What a reader or writer must implement to use the table.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Protocol {
     /// The lowest reader version. At 3, `reader_features` lists the requirements.
     pub min_reader_version: i32,

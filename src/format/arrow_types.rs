@@ -160,7 +160,8 @@ fn from_fields(fields: &Fields) -> Result<Schema> {
 
 impl Schema {
     /// A batch with these columns, from JSON objects.
-    pub fn batch_of(
+    #[cfg(feature = "engine")]
+    pub(crate) fn batch_of(
         &self,
         rows: impl IntoIterator<Item = serde_json::Value>,
     ) -> Result<RecordBatch> {

@@ -3,6 +3,8 @@
 pub(crate) mod action;
 #[cfg(feature = "engine")]
 mod adoption;
+#[cfg(feature = "engine")]
+pub(crate) mod amounts;
 pub(crate) mod arrow_types;
 pub(crate) mod buckets;
 pub(crate) mod calendar;
@@ -30,6 +32,7 @@ pub(crate) mod protocol;
 pub(crate) mod row_tracking;
 pub(crate) mod schema;
 pub(crate) mod schema_json;
+pub(crate) mod setting;
 pub(crate) mod stats;
 pub(crate) mod stats_json;
 mod stats_layout;

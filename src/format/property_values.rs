@@ -87,12 +87,3 @@ pub(crate) fn column_list(paths: &[ColumnPath]) -> String {
 pub(super) fn parse_count(text: &str) -> Option<usize> {
     text.parse::<i32>().ok()?.try_into().ok()
 }
-
-/// A size as people write it, such as `1.5 MB`, in the units of [`parse_size`].
-pub fn show_size(bytes: u64) -> String {
-    const UNITS: [&str; 6] = ["B", "KB", "MB", "GB", "TB", "PB"];
-    let unit = (bytes.max(1).ilog2() as usize / 10).min(UNITS.len() - 1);
-    let number = bytes as f64 / (1u64 << (10 * unit)) as f64;
-    let digits = format!("{number:.*}", usize::from(number < 100.0));
-    format!("{} {}", digits.trim_end_matches(".0"), UNITS[unit])
-}

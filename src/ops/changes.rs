@@ -16,6 +16,19 @@ use crate::log::{AsOf, Log};
 /// Each row has the table's columns, then `_change_type` (`insert`, `delete`, `update_preimage` or
 /// `update_postimage`), `_commit_version` and `_commit_timestamp`. Every version that is read must
 /// have the property `delta.enableChangeDataFeed`.
+///
+/// ```
+/// # use lakebed::*;
+/// # #[tokio::main] async fn main() -> Result<()> {
+/// # let directory = tempfile::tempdir()?;
+/// # let table = Table::at(directory.path(), Options::default())?;
+/// # let orders = FileReader::new(["examples/orders.csv"]).load().await?;
+/// table.write(orders).property("delta.enableChangeDataFeed", "true").await?;
+/// let deleted = table.delete("id = 1").await?;
+/// let changes = table.changes(AsOf::Version(deleted.version)).collect().await?;
+/// assert_eq!(changes[0].num_rows(), 1);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 #[must_use = "the changes are not read until they are streamed or collected"]
 pub struct Changes {

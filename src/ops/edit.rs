@@ -26,6 +26,18 @@ pub(super) const UPDATE: &str = "UPDATE";
 
 /// Deletes rows, in one commit. Made by [`Table::delete`](crate::Table::delete) and
 /// [`Table::truncate`](crate::Table::truncate).
+///
+/// ```
+/// # use lakebed::*;
+/// # #[tokio::main] async fn main() -> Result<()> {
+/// # let directory = tempfile::tempdir()?;
+/// # let table = Table::at(directory.path(), Options::default())?;
+/// # let orders = FileReader::new(["examples/orders.csv"]).load().await?;
+/// # table.append(orders).await?;
+/// let report = table.delete("id = 1").await?;
+/// assert_eq!(report.rows_deleted, 1);
+/// # Ok(()) }
+/// ```
 #[must_use = "a delete does nothing until it is awaited"]
 pub struct Delete {
     log: Arc<Log>,
@@ -34,6 +46,18 @@ pub struct Delete {
 }
 
 /// Gives rows new values, in one commit. Made by [`Table::update`](crate::Table::update).
+///
+/// ```
+/// # use lakebed::*;
+/// # #[tokio::main] async fn main() -> Result<()> {
+/// # let directory = tempfile::tempdir()?;
+/// # let table = Table::at(directory.path(), Options::default())?;
+/// # let orders = FileReader::new(["examples/orders.csv"]).load().await?;
+/// # table.append(orders).await?;
+/// let report = table.update("id = 1").set("total = total * 2, status = 'paid'").await?;
+/// assert_eq!(report.rows_updated, 1);
+/// # Ok(()) }
+/// ```
 #[must_use = "an update does nothing until it is awaited"]
 pub struct Update {
     log: Arc<Log>,

@@ -25,6 +25,19 @@ use crate::scan::plan::{ScanPlan, Split};
 use crate::scan::predicate::Predicate;
 
 /// Reads rows, in parallel and with pruning. Made by [`Table::read`](crate::Table::read).
+///
+/// ```
+/// # use lakebed::*;
+/// # #[tokio::main] async fn main() -> Result<()> {
+/// # let directory = tempfile::tempdir()?;
+/// # let table = Table::at(directory.path(), Options::default())?;
+/// # let orders = FileReader::new(["examples/orders.csv"]).load().await?;
+/// # table.append(orders).await?;
+/// let first = table.read().as_of(AsOf::Version(0));
+/// let rows = first.filter("id = 1").select(["city", "total"]).collect().await?;
+/// assert_eq!((rows[0].num_rows(), rows[0].num_columns()), (1, 2));
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 #[must_use = "a read does nothing until it is streamed or collected"]
 pub struct Read {

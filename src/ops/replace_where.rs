@@ -80,7 +80,7 @@ pub(super) async fn run(
     let delete = Edit::delete(Names::new(log), condition);
     let (replaced, written) = Default::default();
     let mut statement = Replace { append, delete, replaced, written };
-    let outcome = async { run::run(log, run::latest(log).await?, app, &mut statement).await }.await;
+    let outcome = run::on_latest(log, app, &mut statement).await;
     let Replace { append, replaced, written, .. } = statement;
     if Outcome::is_certainly_absent(&outcome) {
         log.storage.discard(written).await;

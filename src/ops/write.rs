@@ -14,8 +14,9 @@ use crate::commit::staged::AppVersion;
 use crate::error::{Error, Result};
 use crate::format::Version;
 use crate::format::buckets;
-use crate::format::property_values::{column_list, parse_bool, parse_size};
+use crate::format::property_values::{column_list, parse_size};
 use crate::format::schema::ColumnPath;
+use crate::format::setting::Setting;
 use crate::log::Log;
 use crate::scan::predicate::Column;
 use crate::write::FileOptions;
@@ -105,6 +106,17 @@ pub(super) struct Settings {
 ///
 /// Columns match by name, in any letter case. A nullable column that the data lacks is filled with
 /// NULL, and a value converts to the column's type only if that does not change it.
+///
+/// ```
+/// # use lakebed::*;
+/// # #[tokio::main] async fn main() -> Result<()> {
+/// # let directory = tempfile::tempdir()?;
+/// # let table = Table::at(directory.path(), Options::default())?;
+/// # let orders = FileReader::new(["examples/orders.csv"]).load().await?;
+/// let report = table.write(orders).mode(SaveMode::Overwrite).partition_by(["day"]).await?;
+/// assert_eq!(report.version, 0);
+/// # Ok(()) }
+/// ```
 #[must_use = "a write does nothing until it is awaited"]
 pub struct Write {
     log: Arc<Log>,
@@ -249,31 +261,23 @@ impl Write {
 
     /// Sets one of [`Write::OPTIONS`] from text, by Spark's name for it in any letter case.
     pub fn option(self, key: &str, value: &str) -> Result<Self> {
-        let invalid = |expected: &str| {
-            Error::invalid(format!("option '{key}' must be {expected}, not '{value}'"))
-        };
-        let switch = || parse_bool(value).ok_or_else(|| invalid("true or false"));
-        let number = || value.parse::<i64>().map_err(|_| invalid("a whole number"));
+        let setting = Setting { name: key, value };
         Ok(match key.to_ascii_lowercase().as_str() {
-            "maxrecordsperfile" => self.max_records_per_file(number()?.max(0) as u64),
-            "targetfilesize" => self
-                .target_file_size(parse_size(value).map_err(|_| invalid("a size such as 128MB"))?),
-            "partitionoverwritemode" => match value.to_ascii_lowercase().as_str() {
-                mode @ ("static" | "dynamic") => {
-                    self.dynamic_partition_overwrite(mode == "dynamic")
-                }
-                _ => return Err(invalid("static or dynamic")),
-            },
+            "maxrecordsperfile" => self.max_records_per_file(setting.limit()?),
+            "targetfilesize" => self.target_file_size(
+                parse_size(value).map_err(|_| setting.invalid("a size such as 128MB"))?,
+            ),
+            "partitionoverwritemode" => self.dynamic_partition_overwrite(setting.is_dynamic()?),
             #[cfg(feature = "engine")]
             "replacewhere" => self.replace_where(value),
             #[cfg(not(feature = "engine"))]
             "replacewhere" => {
                 return Err(Error::unsupported("replaceWhere needs the Cargo feature 'engine'"));
             }
-            "mergeschema" => self.merge_schema(switch()?),
-            "overwriteschema" => self.overwrite_schema(switch()?),
+            "mergeschema" => self.merge_schema(setting.switch()?),
+            "overwriteschema" => self.overwrite_schema(setting.switch()?),
             "txnappid" => Self { app_id: Some(value.to_owned()), ..self },
-            "txnversion" => Self { app_version: Some(number()?), ..self },
+            "txnversion" => Self { app_version: Some(setting.number()?), ..self },
             _ => {
                 return Err(Error::invalid(format!(
                     "there is no write option '{key}'; there are {}",
@@ -314,9 +318,7 @@ impl Write {
             return Err(Error::unsupported("of the writes, only replaceWhere has a dry run"));
         }
         let mut statement = WriteStatement::new(&log, rows, settings);
-        let outcome =
-            async { run::run(&log, run::latest(&log).await?, app.as_ref(), &mut statement).await }
-                .await;
+        let outcome = run::on_latest(&log, app.as_ref(), &mut statement).await;
         statement.report(outcome).await
     }
 }

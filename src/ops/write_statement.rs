@@ -1,12 +1,9 @@
 //! Works out a write's change on a given version. If the commit has to be staged anew, its files
 //! serve again, or else are the source of new ones.
 
-use std::collections::HashSet;
-use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use arrow::array::{BooleanArray, RecordBatch};
 use futures::future::BoxFuture;
 
 use super::input::Input;
@@ -17,17 +14,16 @@ use super::write_rows::NewRows;
 use crate::commit::run::{Outcome, Statement};
 use crate::commit::staged::Staged;
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::action::DataFile;
 use crate::format::definition::Definition;
 use crate::format::evolution;
 use crate::format::features::Change;
 
 use crate::format::mapping::Mapping;
-use crate::format::partition;
 use crate::format::schema::Schema;
 use crate::log::snapshot::Snapshot;
 use crate::log::{Log, no_table};
-use crate::scan::predicate::{PartitionFilter, Predicate};
+use crate::scan::partition_set::PartitionSet;
+use crate::scan::predicate::Predicate;
 use crate::write::Written;
 use crate::write::source::{Source, Tally};
 #[cfg(feature = "engine")]
@@ -276,31 +272,5 @@ impl Statement for WriteStatement<'_> {
             }
             Ok(Some(staged))
         })
-    }
-}
-
-/// The partitions that some files are in, compared by value since writers spell values differently.
-#[derive(Debug)]
-pub(super) struct PartitionSet {
-    keys: HashSet<Box<[u8]>>,
-}
-
-impl PartitionSet {
-    pub fn of(files: &[Arc<DataFile>], definition: &Definition) -> Result<Self> {
-        Ok(Self {
-            keys: partition::keys_of(files, &definition.partition_fields)?.into_iter().collect(),
-        })
-    }
-}
-
-impl fmt::Display for PartitionSet {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "in one of {} partitions", self.keys.len())
-    }
-}
-
-impl PartitionFilter for PartitionSet {
-    fn evaluate(&self, partitions: &RecordBatch) -> Result<BooleanArray> {
-        Ok(partition::keys(partitions)?.iter().map(|key| Some(self.keys.contains(key))).collect())
     }
 }

@@ -7,6 +7,7 @@ mod buckets;
 #[cfg(feature = "engine")]
 pub(crate) mod certainty;
 pub(crate) mod generated;
+pub(crate) mod partition_set;
 pub(crate) mod plan;
 pub(crate) mod predicate;
 pub(crate) mod prune;

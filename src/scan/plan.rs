@@ -71,6 +71,7 @@ pub struct PruningStep {
 /// What a condition is checked against.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub enum PruningMethod {
     /// Partition values, or the bucket that a file is tagged with.
     Partition,

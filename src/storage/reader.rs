@@ -30,14 +30,14 @@ enum Handle {
 }
 
 #[derive(Clone)]
-pub(crate) struct FileReader {
+pub(crate) struct RangeReader {
     handle: Handle,
     size: u64,
 }
 
 impl Storage {
-    pub fn reader(&self, path: &Path, size: u64) -> Result<FileReader> {
-        Ok(FileReader { handle: self.handle(path)?, size })
+    pub fn reader(&self, path: &Path, size: u64) -> Result<RangeReader> {
+        Ok(RangeReader { handle: self.handle(path)?, size })
     }
 
     fn handle(&self, path: &Path) -> Result<Handle> {
@@ -52,13 +52,13 @@ impl Storage {
     }
 
     /// Opens a file of unknown size. From a store, its start comes with its size.
-    pub async fn open(&self, uri: &str) -> Result<(FileReader, Stamp)> {
+    pub async fn open(&self, uri: &str) -> Result<(RangeReader, Stamp)> {
         let path = self.locate(uri)?;
         if let Some(path) = self.on_disk(&path)? {
             let file = File::open(path)?;
             let FileInfo { size, stamp, .. } = FileInfo::local(&file.metadata()?)?;
             return Ok((
-                FileReader { handle: Handle::Local(Arc::new(Mutex::new(file))), size },
+                RangeReader { handle: Handle::Local(Arc::new(Mutex::new(file))), size },
                 stamp,
             ));
         }
@@ -78,7 +78,7 @@ impl Storage {
         let FileInfo { size, stamp, .. } = found.meta.clone().into();
         let start = found.bytes().await?;
 
-        Ok((FileReader { handle: self.object(path, stamp.clone(), start), size }, stamp))
+        Ok((RangeReader { handle: self.object(path, stamp.clone(), start), size }, stamp))
     }
 
     /// All of `range`, from a file of unknown size.
@@ -104,7 +104,7 @@ impl Handle {
     }
 }
 
-impl FileReader {
+impl RangeReader {
     /// Whether the request for its footer brings all of it.
     pub fn comes_whole(&self) -> bool {
         self.size <= FOOTER_PREFETCH_BYTES
@@ -135,7 +135,7 @@ pub(crate) fn external(error: Error) -> ParquetError {
     ParquetError::External(Box::new(error))
 }
 
-impl AsyncFileReader for FileReader {
+impl AsyncFileReader for RangeReader {
     fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, ParquetResult<Bytes>> {
         Box::pin(async move { Ok(self.read(&[range]).await.map_err(external)?.remove(0)) })
     }

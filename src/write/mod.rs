@@ -24,7 +24,7 @@ use self::partitioner::Partitioner;
 use self::pipeline::Pipeline;
 use self::source::Source;
 use crate::error::Result;
-use crate::format::action::{DataFile, TextMap};
+use crate::format::action::{DataFile, TextMap, total_size};
 use crate::format::buckets::Buckets;
 use crate::format::definition::Definition;
 use crate::storage::Storage;
@@ -55,7 +55,7 @@ impl Written {
     }
 
     pub fn bytes(&self) -> u64 {
-        self.files.iter().map(|file| file.size).sum()
+        total_size(&self.files)
     }
 
     pub async fn discard(&self, storage: &Storage) {

@@ -109,7 +109,8 @@ impl Source {
     }
 
     /// The number of rows, if it is known before they are read.
-    pub fn row_count(&self) -> Option<u64> {
+    #[cfg(feature = "cli")]
+    pub(crate) fn row_count(&self) -> Option<u64> {
         self.rows
     }
 

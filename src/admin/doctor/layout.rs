@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::{Finding, command, count};
-use crate::admin::{Files, bytes};
-use crate::format::action::DataFile;
+use crate::admin::Files;
+use crate::format::action::{DataFile, total_size};
+use crate::format::amounts::show_size;
 use crate::format::buckets::Buckets;
 use crate::format::partition;
-use crate::format::property_values::show_size;
 use crate::format::stats_json;
 use crate::log::snapshot::Snapshot;
 
@@ -26,7 +26,7 @@ pub(super) fn small_files(table: &Snapshot, partitions: &[Files]) -> Finding {
             .iter()
             .for_each(|file| histogram[SIZE_STEPS.partition_point(|step| *step <= file.size)] += 1);
         let own: Files = files.iter().filter(|file| file.size < target / 2).cloned().collect();
-        let needed = bytes(&own)
+        let needed = total_size(&own)
             .div_ceil(target)
             .max(buckets.as_ref().map_or(1, |buckets| buckets.count.into()));
         small += own.len() as u64;
@@ -59,7 +59,7 @@ pub(super) fn partitioning(table: &Snapshot, partitions: &[Files]) -> Vec<Findin
     const MANY: usize = 100;
     const SKEW: u64 = 10;
     let fields = &table.definition().partition_fields;
-    let mut sizes: Vec<_> = partitions.iter().map(|files| (bytes(files), &files[0])).collect();
+    let mut sizes: Vec<_> = partitions.iter().map(|files| (total_size(files), &files[0])).collect();
     sizes.sort_unstable_by_key(|(bytes, _)| *bytes);
     let Some(&(largest, in_largest)) = sizes.last().filter(|_| !fields.is_empty()) else {
         return Vec::new();

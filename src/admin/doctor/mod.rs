@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use super::garbage::Survey;
 use super::vacuum::own_retention_ms;
 use crate::error::Result;
-use crate::format::property_values::show_size;
+use crate::format::amounts::{count, show_size};
 use crate::log::snapshot::Snapshot;
 use crate::table::Table;
 
@@ -57,10 +57,6 @@ fn word(text: &str) -> String {
 
 fn command(verb: &str, table: &Snapshot, flags: &str) -> String {
     format!("table {verb} {} {flags}", word(&table.storage().name)).trim_end().to_owned()
-}
-
-fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 fn log_tail(table: &Snapshot) -> Finding {

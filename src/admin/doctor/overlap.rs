@@ -4,8 +4,9 @@ use arrow::array::Array;
 use arrow::compute::{concat, rank};
 
 use super::{Finding, command, count, word};
-use crate::admin::{Files, bytes};
+use crate::admin::Files;
 use crate::error::Result;
+use crate::format::action::total_size;
 use crate::format::property_values::column_list;
 use crate::format::stats::{ColumnStats, NullCounts, has_bounds};
 use crate::log::file_set::FileSet;
@@ -99,7 +100,7 @@ pub(super) async fn examine(table: &Snapshot, partitions: &[Files]) -> Result<(F
     };
     // Less would become one file to a partition.
     let is_large =
-        bytes(&files) / partitions.len() as u64 > definition.properties.target_file_bytes;
+        total_size(&files) / partitions.len() as u64 > definition.properties.target_file_bytes;
     let figures = shares.iter().map(|(leaf, share)| (leaf.path.join("."), *share)).collect();
     let finding = Finding { figures, ..Finding::new("overlap", summary) };
     let overlap = match clustering.is_empty() {

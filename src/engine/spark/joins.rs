@@ -36,6 +36,12 @@ enum Kept {
 
 fn constraint_of(join: &mut JoinOperator) -> Option<(&mut JoinConstraint, Kept)> {
     use JoinOperator::*;
+    // DataFusion knows these only with their side.
+    match join {
+        Semi(on) => *join = LeftSemi(on.clone()),
+        Anti(on) => *join = LeftAnti(on.clone()),
+        _ => {}
+    }
     match join {
         Join(on) | Inner(on) | Left(on) | LeftOuter(on) => Some((on, Kept::Left)),
         Right(on) | RightOuter(on) => Some((on, Kept::Right)),

@@ -9,6 +9,7 @@ use datafusion::logical_expr::ScalarUDF;
 use serde_json::value::RawValue;
 
 use super::builtin::{a_string, function, texts};
+use crate::engine::json_path::{self, Step};
 use crate::error::Result;
 use crate::format::cells::{Cells, TimeFormats};
 
@@ -63,24 +64,14 @@ fn member<'a>(json: &'a str, key: &str) -> Option<&'a RawValue> {
 
 /// What a path such as `$.a[0]['b']` or `$.a[*].b` leads to: a string's text, or else JSON.
 fn text_at(json: &str, path: &str) -> Option<String> {
-    let (mut found, mut rest) =
-        (vec![serde_json::from_str::<&RawValue>(json).ok()?], path.strip_prefix('$')?);
-    while !rest.is_empty() {
-        let (step, is_key);
-        (step, rest, is_key) = match (rest.strip_prefix('.'), rest.strip_prefix("['")) {
-            (Some(after), _) => Some(after.split_at(after.find(['.', '[']).unwrap_or(after.len())))
-                .map(|(key, rest)| (key, rest, true)),
-            (_, Some(after)) => after.split_once("']").map(|(key, rest)| (key, rest, true)),
-            _ => rest.strip_prefix('[')?.split_once(']').map(|(index, rest)| (index, rest, false)),
-        }?;
+    let mut found = vec![serde_json::from_str::<&RawValue>(json).ok()?];
+    for step in json_path::parse(path, &['\''])? {
         let mut next = Vec::new();
         for json in found.into_iter().map(RawValue::get) {
-            match (is_key, step) {
-                (true, key) => next.extend(member(json, key)),
-                (_, "*") => next.extend(elements(json).into_iter().flatten()),
-                (_, index) => {
-                    next.extend(elements(json).into_iter().flatten().nth(index.parse().ok()?))
-                }
+            match step {
+                Step::Field(key) => next.extend(member(json, key)),
+                Step::Each => next.extend(elements(json).into_iter().flatten()),
+                Step::Index(index) => next.extend(elements(json).into_iter().flatten().nth(index)),
             }
         }
         found = next;

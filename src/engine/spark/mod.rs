@@ -18,6 +18,7 @@ mod shorthands;
 mod spelling;
 mod strings;
 mod substitutes;
+mod templates;
 mod times;
 pub(super) mod tokens;
 

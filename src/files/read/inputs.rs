@@ -16,7 +16,7 @@ use tempfile::TempPath;
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::format::Compression;
 use crate::storage::Storage;
-use crate::storage::reader::FileReader;
+use crate::storage::reader::RangeReader;
 use crate::storage::task;
 
 const REQUEST_BYTES: u64 = 8 << 20;
@@ -56,7 +56,7 @@ impl Place {
     }
 
     /// `None` on a disk.
-    pub fn object(&self) -> Result<Option<FileReader>> {
+    pub fn object(&self) -> Result<Option<RangeReader>> {
         let Self::Store(storage, path, size) = self else { return Ok(None) };
         storage.reader(path, *size).map(Some)
     }
@@ -102,7 +102,7 @@ struct Download {
 }
 
 impl Download {
-    fn new(object: FileReader, size: u64, ahead: Ahead) -> Self {
+    fn new(object: RangeReader, size: u64, ahead: Ahead) -> Self {
         let (step, at_once) = match ahead {
             Ahead::JustTheStart => (REQUEST_BYTES / 8, 1),
             Ahead::ToTheEnd => (REQUEST_BYTES, REQUESTS_AHEAD),

@@ -30,11 +30,8 @@ use crate::storage::options::Options;
 use crate::write::source::Source;
 #[cfg(feature = "engine")]
 use {
-    super::options::{Known, Setting},
-    crate::format::text::parse_timestamp,
-    crate::log::AsOf,
-    crate::ops::read::Read,
-    crate::table::Table,
+    super::options::Known, crate::format::setting::Setting, crate::format::text::parse_timestamp,
+    crate::log::AsOf, crate::ops::read::Read, crate::table::Table,
 };
 
 /// Reads CSV, JSON, text, Parquet or Arrow files, or a table, as a [`Source`].
@@ -163,7 +160,7 @@ impl FileReader {
         for option in &self.options {
             let setting = Setting::of(option, TABLE_OPTIONS, FileFormat::Delta)?;
             read = read.as_of(match setting.name {
-                "versionAsOf" => AsOf::Version(setting.count()? as u64),
+                "versionAsOf" => AsOf::Version(setting.number::<usize>()? as u64),
                 _ => AsOf::Timestamp(parse_timestamp(setting.value)?),
             });
         }

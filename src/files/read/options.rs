@@ -6,7 +6,8 @@ use encoding_rs::{Encoding, UTF_8};
 
 use crate::error::{Error, Result};
 use crate::files::format::FileFormat::{self, Arrow, Csv, Json, Parquet, Text, Tsv};
-use crate::files::options::{Known, Setting};
+use crate::files::options::Known;
+use crate::format::setting::Setting;
 use crate::format::time_pattern::TimePattern;
 
 pub(super) const KNOWN: &Known = &[
@@ -138,8 +139,10 @@ impl ReadOptions {
                 "decimal" => {
                     parsed.has_decimal_comma = Some(setting.choice(&[(".", false), (",", true)])?)
                 }
-                "skipRows" => parsed.skip_rows = Some(setting.count()?),
-                "skipRowsAfterHeader" => parsed.skip_rows_after_header = Some(setting.count()?),
+                "skipRows" => parsed.skip_rows = Some(setting.number::<usize>()?),
+                "skipRowsAfterHeader" => {
+                    parsed.skip_rows_after_header = Some(setting.number::<usize>()?)
+                }
                 "keepEmptyRows" => parsed.keeps_empty_rows = setting.switch()?,
                 "ignoreLeadingWhiteSpace" => parsed.trims_start = Some(setting.switch()?),
                 "ignoreTrailingWhiteSpace" => parsed.trims_end = setting.switch()?,

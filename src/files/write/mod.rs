@@ -2,6 +2,7 @@
 
 pub(crate) mod batch_writer;
 mod folder;
+mod one_file;
 pub(crate) mod options;
 mod text;
 mod text_parts;
@@ -9,19 +10,14 @@ mod text_parts;
 use std::path::Path;
 use std::sync::Arc;
 
-use futures::TryStreamExt;
-
-use self::batch_writer::Encoder;
-use self::folder::{Folder, already_exists};
+use self::folder::Folder;
 use self::options::WriteOptions;
 use super::format::{Compression, FileFormat};
-use super::read::discovery::check_outside_tables;
 
-use crate::error::{Error, ErrorKind, Result, optional};
+use crate::error::{Error, Result};
 use crate::format::Version;
 use crate::format::definition::Definition;
 use crate::format::draft::Draft;
-use crate::format::partition::encode_path;
 use crate::format::schema::{DataType, Schema};
 use crate::ops::names;
 
@@ -29,7 +25,6 @@ use crate::ops::write::SaveMode;
 use crate::storage::Storage;
 use crate::storage::options::Options;
 use crate::table::Table;
-use crate::write::conform::{conform, in_layout};
 use crate::write::source::Source;
 #[cfg(feature = "engine")]
 use {crate::engine::sort::sorted, crate::ops::report::counts_row, arrow::array::RecordBatch};
@@ -237,62 +232,5 @@ impl FileWriter {
             ));
         }
         Ok((source, table))
-    }
-
-    async fn save_one_file(mut self, location: &str, options: WriteOptions) -> Result<SaveReport> {
-        options.check_one_file()?;
-        if self.mode == SaveMode::Append || !self.partition_by.is_empty() {
-            return Err(Error::invalid(
-                "appending and partitioning need a folder, in any format but arrow",
-            ));
-        }
-        let (folder, name) =
-            location.rsplit_once(std::path::is_separator).unwrap_or((".", location));
-        let (storage, uri) =
-            (Storage::new(&format!("{folder}/"), self.storage.clone())?, encode_path(name));
-        if storage.is_local() {
-            check_outside_tables(Path::new(&storage.identity()))?;
-        }
-        let exists = optional(storage.info(&uri).await)?.is_some();
-        let taken = || {
-            if self.mode == SaveMode::Ignore {
-                Ok(SaveReport::default())
-            } else {
-                Err(already_exists())
-            }
-        };
-        let (taken, replaces) = (taken(), self.mode == SaveMode::Overwrite);
-        if exists && !replaces {
-            return taken;
-        }
-        let (source, table) = self.shaped(&storage).await?;
-        let (schema, mut file) = (table.schema.to_arrow(), storage.whole_file(uri, replaces));
-        let mut report = SaveReport {
-            written: true,
-            files_added: 1,
-            files_removed: exists.into(),
-            ..SaveReport::default()
-        };
-        let last = async {
-            let is_text = !options.format.is_columnar();
-            let (mut encoder, header) = Encoder::new(options, &schema)?;
-            let batches = conform(source, table).and_then(|batch| {
-                report.rows += batch.num_rows() as u64;
-                std::future::ready(if is_text { Ok(batch) } else { in_layout(&batch, &schema) })
-            });
-            let (mut encoded, mut next) = (encoder.encode_all(batches), Some(header));
-            while let Some(bytes) = next {
-                report.bytes_added += bytes.len() as u64;
-                file.write(bytes).await?;
-                next = encoded.try_next().await?;
-            }
-            drop(encoded);
-            encoder.finish().inspect(|last| report.bytes_added += last.len() as u64)
-        };
-        let last = last.await;
-        match file.finish(last).await {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => taken,
-            finished => finished.map(|()| report),
-        }
     }
 }

@@ -3,7 +3,8 @@
 use crate::error::Result;
 use crate::files::format::Compression;
 use crate::files::format::FileFormat::{self, Arrow, Csv, Json, Parquet, Text, Tsv};
-use crate::files::options::{Known, Setting};
+use crate::files::options::Known;
+use crate::format::setting::Setting;
 use crate::format::time_pattern::TimePattern;
 
 const KNOWN: &Known = &[
@@ -101,12 +102,9 @@ impl WriteOptions {
                     ])?
                 }
                 "maxRecordsPerFile" => {
-                    parsed.max_rows = Some(setting.count()? as u64).filter(|rows| *rows > 0)
+                    parsed.max_rows = Some(setting.limit()?).filter(|rows| *rows > 0)
                 }
-                "partitionOverwriteMode" => {
-                    parsed.dynamic_partitions =
-                        setting.choice(&[("static", false), ("dynamic", true)])?
-                }
+                "partitionOverwriteMode" => parsed.dynamic_partitions = setting.is_dynamic()?,
                 _ => parsed.single_file = setting.switch()? || format == Arrow,
             }
         }

@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 
 use super::layout::CREATED_BY;
 use crate::error::{Error, ErrorKind, Result};
-use crate::storage::reader::FileReader;
+use crate::storage::reader::RangeReader;
 use crate::storage::{Stamp, Storage, task};
 
 /// Few enough that a batch of statistics is still in the cache when it is parsed.
@@ -29,7 +29,7 @@ const MIN_SHARE_ROWS: usize = 40_000;
 /// Consecutive rows of one row group: what one core works on.
 pub(crate) struct CheckpointRows {
     uri: String,
-    reader: FileReader,
+    reader: RangeReader,
     footer: ArrowReaderMetadata,
     row_group: usize,
     range: Range<usize>,

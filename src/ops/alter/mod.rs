@@ -192,11 +192,6 @@ impl IntoFuture for Alter {
 
     fn into_future(self) -> Self::IntoFuture {
         let log = self.log.clone();
-        Box::pin(async move {
-            log.named(
-                async { run::run(&log, run::latest(&log).await?, None, &mut Altering(self)).await }
-                    .await,
-            )
-        })
+        Box::pin(async move { log.named(run::on_latest(&log, None, &mut Altering(self)).await) })
     }
 }

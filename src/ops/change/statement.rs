@@ -85,9 +85,7 @@ pub(crate) async fn run(
 ) -> Result<ChangeReport> {
     let (report, written) = Default::default();
     let mut statement = ChangeStatement { finder, commit: &commit, report, written };
-    let outcome =
-        async { run::run(log, run::latest(log).await?, commit.app.as_ref(), &mut statement).await };
-    let outcome = outcome.await;
+    let outcome = run::on_latest(log, commit.app.as_ref(), &mut statement).await;
     if Outcome::is_certainly_absent(&outcome) {
         log.storage.discard(statement.written).await;
     }

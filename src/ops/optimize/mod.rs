@@ -12,13 +12,13 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 
 use self::statement::Optimizing;
-use super::write_statement::PartitionSet;
 use crate::commit::run::{self, Outcome};
 use crate::error::Result;
 use crate::format::Version;
 use crate::format::schema::ColumnPath;
 use crate::log::Log;
 use crate::log::commit_file::CommitFile;
+use crate::scan::partition_set::PartitionSet;
 use crate::scan::predicate::{Column, Predicate};
 
 type Observer = Arc<dyn Fn(u64, u64) + Send + Sync>;
@@ -141,8 +141,7 @@ impl Optimize {
 
 async fn optimize(log: &Log, request: Request) -> Result<OptimizeReport> {
     let mut statement = Optimizing::new(request);
-    let outcome =
-        async { run::run(log, run::latest(log).await?, None, &mut statement).await }.await;
+    let outcome = run::on_latest(log, None, &mut statement).await;
     if Outcome::is_certainly_absent(&outcome) {
         statement.discard(&log.storage).await;
     }

@@ -9,7 +9,7 @@ use parquet::schema::types::TypePtr;
 use super::Request;
 use crate::engine::file_reader::DataFileReader;
 use crate::error::{Error, Result};
-use crate::format::action::DataFile;
+use crate::format::action::{DataFile, total_size};
 use crate::format::buckets::Buckets;
 use crate::format::clustering::Cube;
 use crate::format::definition::Definition;
@@ -115,10 +115,6 @@ fn has_many_deleted(file: &DataFile) -> bool {
     })
 }
 
-fn bytes(files: &[Arc<DataFile>]) -> u64 {
-    files.iter().map(|file| file.size).sum()
-}
-
 /// Consecutive files, up to `limit` bytes at a time.
 fn bins(files: Files, limit: u64) -> Vec<Files> {
     let (mut bins, mut size) = (Vec::<Files>::new(), 0);
@@ -200,7 +196,7 @@ fn to_order(files: Files, layout: &Layout) -> Files {
     }
     let mut cubes: Vec<_> = cubes.into_values().collect();
     if !layout.is_clustering {
-        cubes.retain(|cube| bytes(cube) < MAX_CUBE_BYTES / 2);
+        cubes.retain(|cube| total_size(cube) < MAX_CUBE_BYTES / 2);
         return if new.is_empty() && cubes.len() < 2 {
             new
         } else {
@@ -208,10 +204,11 @@ fn to_order(files: Files, layout: &Layout) -> Files {
         };
     }
     // Taking in only cubes of a like size keeps both their number and the rewriting logarithmic.
-    cubes.sort_by_key(|cube| bytes(cube));
+    cubes.sort_by_key(|cube| total_size(cube));
     for cube in cubes {
         if new.is_empty()
-            || bytes(&cube) > layout.target_bytes.max(2 * bytes(&new)).min(MAX_CUBE_BYTES / 2)
+            || total_size(&cube)
+                > layout.target_bytes.max(2 * total_size(&new)).min(MAX_CUBE_BYTES / 2)
         {
             break;
         }

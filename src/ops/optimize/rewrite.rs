@@ -12,7 +12,7 @@ use super::plan::Layout;
 use crate::engine::file_scan::FileScan;
 use crate::engine::layout::leaf_values;
 use crate::error::Result;
-use crate::format::action::DataFile;
+use crate::format::action::{DataFile, total_size};
 use crate::format::clustering::Cube;
 use crate::format::definition::Definition;
 use crate::format::stats_json;
@@ -72,7 +72,7 @@ impl Rewrite {
         let mut names: Vec<_> = leaves.iter().map(|leaf| leaf.path[0].as_str()).collect();
         names.sort_unstable();
         names.dedup();
-        let bytes: u64 = self.files.iter().map(|file| file.size).sum();
+        let bytes: u64 = total_size(&self.files);
         // Odd, and for files that do not count their rows, a guess.
         let step = (live_rows(&self.files).max(bytes / 1000) / SAMPLE_ROWS) as usize | 1;
         let (mut batches, mut samples, mut skip) =

@@ -14,7 +14,7 @@ use super::{OptimizeReport, Request};
 use crate::commit::run::{Outcome, Statement};
 use crate::commit::staged::Staged;
 use crate::error::Result;
-use crate::format::action::DataFile;
+use crate::format::action::{DataFile, total_size};
 use crate::format::definition::Definition;
 use crate::format::features::Change;
 use crate::log::no_table;
@@ -78,8 +78,8 @@ impl Optimizing {
         for Group { old, new } in &self.groups {
             report.files_removed += old.len() as u64;
             report.files_added += new.len() as u64;
-            report.bytes_removed += old.iter().map(|file| file.size).sum::<u64>();
-            report.bytes_added += new.iter().map(|file| file.size).sum::<u64>();
+            report.bytes_removed += total_size(old);
+            report.bytes_added += total_size(new);
             let vectors = old.iter().filter_map(|file| file.deletion_vector.as_ref());
             report.rows_purged += vectors.map(|vector| vector.cardinality).sum::<u64>();
         }
@@ -122,8 +122,7 @@ impl Optimizing {
             let done = done.fetch_add(rows as u64, Ordering::Relaxed) + rows as u64;
             observer.iter().for_each(|observe| observe(done, total.max(done)));
         };
-        let is_small =
-            |files: &Files| files.iter().map(|file| file.size).sum::<u64>() <= SMALL_GROUP_BYTES;
+        let is_small = |files: &Files| total_size(files) <= SMALL_GROUP_BYTES;
         let (small, large): (Vec<_>, Vec<_>) = groups.into_iter().partition(is_small);
         let many = if storage.options.memory_limit.is_some() { 1 } else { 2 * task::cores() };
         let mut result = Ok(());

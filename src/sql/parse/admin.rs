@@ -7,8 +7,8 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::columns::column;
 use super::dml::{condition_after, is_word};
+use crate::engine::declarations::column;
 use crate::engine::dialect::{list, parenthesized};
 use crate::engine::fragment::Sql;
 use crate::engine::table_name::TableName;

@@ -4,9 +4,9 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::columns::{default_expression, max_chars, typed_column};
 use super::ddl::{clustering, constraint, property, property_key};
 use super::dml::is_word;
+use crate::engine::declarations::{default_expression, max_chars, typed_column};
 use crate::engine::dialect::{delta_type, list, parenthesized};
 use crate::engine::table_name::TableName;
 use crate::error::{Error, Result};

@@ -5,9 +5,9 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::alter::if_exists;
-use super::columns::column;
 use super::ddl::{self, CreateTable, Existing, property_key};
 use super::dml::is_word;
+use crate::engine::declarations::column;
 use crate::engine::dialect::parenthesized;
 use crate::engine::fragment::Sql;
 use crate::engine::table_name::{CATALOG, TableName};

@@ -5,7 +5,7 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::columns::{column, stored_expression, typed_column};
+use crate::engine::declarations::{column, stored_expression, typed_column};
 
 use super::dml::is_word;
 use crate::engine::dialect::{parenthesized, plain_text};
@@ -96,7 +96,7 @@ pub(super) fn clustering(parser: &mut Parser) -> Result<Vec<ColumnPath>> {
 }
 
 impl CreateTable {
-    pub(super) fn new(table: TableName, existing: Existing) -> Self {
+    pub(in crate::sql) fn new(table: TableName, existing: Existing) -> Self {
         let (
             columns,
             format,

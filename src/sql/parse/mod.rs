@@ -3,7 +3,6 @@
 pub(super) mod admin;
 pub(super) mod alter;
 pub(super) mod catalog;
-mod columns;
 pub(super) mod ddl;
 pub(super) mod dml;
 pub(super) mod insert;

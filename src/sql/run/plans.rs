@@ -86,23 +86,15 @@ impl Session {
         }
         let FileWriter { format, mode, options, partition_by, buckets, sort_by, .. } = writer;
         let ((session, query), name) = (self.with_rows(plan), table.clone());
-        let (columns, cluster_by, properties, comment, clone) = Default::default();
-        let (existing, query) = (Existing::Fail, Some(query));
         let create = CreateTable {
-            table,
-            existing,
-            columns,
             format,
             location,
             options,
             partition_by,
             buckets,
             sort_by,
-            cluster_by,
-            properties,
-            comment,
-            query,
-            clone,
+            query: Some(query),
+            ..CreateTable::new(table, Existing::Fail)
         };
         match Box::pin(session.create(create)).await {
             Err(error)

@@ -21,13 +21,13 @@ impl Schema {
     }
 }
 
-pub(super) fn column(parser: &mut Parser) -> Result<Field> {
+pub(crate) fn column(parser: &mut Parser) -> Result<Field> {
     let name = parser.parse_identifier()?.value;
     typed_column(parser, name)
 }
 
 /// An expression in parentheses, as a table stores it.
-pub(super) fn stored_expression(parser: &mut Parser) -> Result<String> {
+pub(crate) fn stored_expression(parser: &mut Parser) -> Result<String> {
     parser.expect_token(&Token::LParen)?;
     let expression = Sql::expression(parser)?;
     parser.expect_token(&Token::RParen)?;
@@ -35,12 +35,12 @@ pub(super) fn stored_expression(parser: &mut Parser) -> Result<String> {
 }
 
 /// The expression after the word `DEFAULT`, which a `NOT NULL` may follow.
-pub(super) fn default_expression(parser: &mut Parser) -> Result<String> {
+pub(crate) fn default_expression(parser: &mut Parser) -> Result<String> {
     let above_not_null = 20;
     Ok(Sql::capture(parser, |parser| parser.parse_subexpr(above_not_null))?.0.to_stored_text())
 }
 
-pub(super) fn max_chars(sql_type: &SqlType) -> Option<u64> {
+pub(crate) fn max_chars(sql_type: &SqlType) -> Option<u64> {
     match sql_type {
         SqlType::Varchar(Some(CharacterLength::IntegerLength { length, .. }))
         | SqlType::Char(Some(CharacterLength::IntegerLength { length, .. })) => Some(*length),
@@ -49,7 +49,7 @@ pub(super) fn max_chars(sql_type: &SqlType) -> Option<u64> {
 }
 
 /// Parses what follows a column's name.
-pub(super) fn typed_column(parser: &mut Parser, name: String) -> Result<Field> {
+pub(crate) fn typed_column(parser: &mut Parser, name: String) -> Result<Field> {
     let _ = parser.consume_token(&Token::Colon);
     let sql_type = parser.parse_data_type()?;
     let data_type =
