@@ -9,6 +9,7 @@ from pathlib import Path
 
 import deltalake
 import duckdb
+import event_queries
 import pyarrow as pa
 import pyarrow.parquet as pq
 from peers import duckdb_with
@@ -65,6 +66,13 @@ def tpch_files(directory: Path, scale: float) -> None:
     )
     queries = duckdb_with("tpch").execute("SELECT query FROM tpch_queries() ORDER BY query_nr")
     (directory / "tpch.json").write_text(json.dumps([query for (query,) in queries.fetchall()]))
+
+
+def event_query_files(directory: Path) -> None:
+    visitors = f"""SELECT session, id AS event, (hash(id, 1) % 5)::INT AS tier
+                   FROM '{directory}/events.parquet' WHERE hash(id) % 20 = 0"""
+    duckdb.execute(f"COPY ({visitors}) TO '{directory}/visitors.parquet'")
+    (directory / "events.json").write_text(json.dumps(event_queries.QUERIES))
 
 
 def many_files_table(table: Path, files: int) -> None:
@@ -127,6 +135,7 @@ def main() -> None:
     steps: dict[str, Callable[[Path], None]] = {
         "tabular": lambda directory: tabular_files(directory, scale),
         "tpch": lambda directory: tpch_files(directory, scale),
+        "event-queries": event_query_files,
         "text": text_files,
         "logs": logs,
     }

@@ -7,6 +7,7 @@ import argparse
 import json
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,18 @@ import pyarrow.compute as pc
 from lakebed import DataFrame, Session, Table
 
 
-def commits(path: str, count: str) -> int:
+def commits(path: str, count: str, tasks: str) -> int:
     table = Table(path)
     schema = pa.schema([("id", pa.int64()), ("note", pa.string())])
-    for number in range(int(count)):
-        table.append(pa.record_batch([[number], [f"row {number}"]], schema))
+
+    def append(numbers: range) -> None:
+        for number in numbers:
+            table.append(pa.record_batch([[number], [f"row {number}"]], schema))
+
+    append(range(1))
+    with ThreadPoolExecutor(int(tasks)) as threads:
+        shares = (range(1 + task, int(count), int(tasks)) for task in range(int(tasks)))
+        list(threads.map(append, shares))
     return int(count)
 
 

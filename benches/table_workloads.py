@@ -22,13 +22,15 @@ class TableWorkloads(Bench):
             name, target, commands, check("rows", f"FROM '{self.inputs}/{source}.parquet'"), True
         )
 
-    def commits(self, name: str) -> Workload:
+    def commits(self, name: str, target: float | None, tasks: int) -> Workload:
         commands = {
             c: self.library_command(c, "commits", self.scratch, "500")
             for c in ["lakebed", "delta-rs", "DuckLake"]
         }
+        # The peers always append one after the other, which spares them lost races.
+        commands["lakebed"].append(str(tasks))
         expected = check("rows", "SELECT range AS id, 'row ' || range AS note FROM range(500)")
-        return Workload(name, 8, commands, expected, True)
+        return Workload(name, target, commands, expected, True)
 
     def open_many(
         self, name: str, target: float, condition: str, own_checkpoint: bool = False
@@ -198,7 +200,8 @@ class TableWorkloads(Bench):
 
     def table_makers(self) -> dict[str, Callable[[str], Workload]]:
         return {
-            "commits": self.commits,
+            "commits": lambda name: self.commits(name, 8, tasks=1),
+            "commits-shared": lambda name: self.commits(name, None, tasks=32),
             "load": lambda name: self.load(name, 2, "lineitem"),
             "load-partitioned": lambda name: self.load(name, 3, "monthly", "l_month"),
             "open": lambda name: self.open_many(name, 5, "id = 12345678"),

@@ -13,14 +13,24 @@ use lakebed::{FileReader, Options, Result, Session, Table};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-async fn commits(path: &str, count: i64) -> Result<i64> {
-    let table = Table::at(path, Options::default())?;
-    for id in 0..count {
+async fn append(table: Table, ids: impl Iterator<Item = i64>) -> Result<()> {
+    for id in ids {
         let row = RecordBatch::try_from_iter([
             ("id", Arc::new(Int64Array::from(vec![id])) as ArrayRef),
             ("note", Arc::new(StringArray::from(vec![format!("row {id}")]))),
         ])?;
         table.append(row).await?;
+    }
+    Ok(())
+}
+
+/// The first append creates the table, and `tasks` share the others.
+async fn commits(path: &str, count: i64, tasks: usize) -> Result<i64> {
+    let table = Table::at(path, Options::default())?;
+    append(table.clone(), 0..1).await?;
+    let task = |first| tokio::spawn(append(table.clone(), (first..count).step_by(tasks)));
+    for task in (1..=tasks as i64).map(task).collect::<Vec<_>>() {
+        task.await.expect("no task panics")?;
     }
     Ok(count)
 }
@@ -66,7 +76,9 @@ async fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let started = Instant::now();
     let answer = match &args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["commits", path, count] => commits(path, count.parse().expect("a count")).await?,
+        ["commits", path, count, tasks] => {
+            commits(path, count.parse().expect("a count"), tasks.parse().expect("a count")).await?
+        }
         ["queries", path, column, conditions @ ..] => queries(path, column, conditions).await?,
         ["scan", path, total] => scan(path, total).await?,
         ["change", path, arguments @ ..] => change(arguments, path).await?,

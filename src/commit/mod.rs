@@ -3,6 +3,7 @@
 mod backoff;
 mod conflict;
 pub(crate) mod fence;
+mod group;
 mod publish;
 mod row_ids;
 pub(crate) mod run;

@@ -4,6 +4,7 @@ use futures::future::BoxFuture;
 
 use super::backoff::Backoff;
 use super::conflict::{self, Verdict};
+use super::group::{self, Role};
 use super::publish::publish;
 use super::staged::{AppVersion, Staged};
 use super::vectors::Vectors;
@@ -12,7 +13,7 @@ use crate::error::{ErrorKind, Result};
 use crate::format::Version;
 use crate::log::catch_up::commits_after;
 use crate::log::file_rows::FileRows;
-use crate::log::listing::LOG_DIRECTORY;
+use crate::log::listing::{LOG_DIRECTORY, commit_uri};
 use crate::log::snapshot::Snapshot;
 use crate::log::{Log, checksum};
 
@@ -59,7 +60,19 @@ impl Outcome {
 
 enum Attempt {
     Committed(Snapshot),
+    /// Another append's commit has its files.
+    Shared(Version),
     Conflict(String),
+}
+
+impl Attempt {
+    fn version(&self) -> Option<Version> {
+        match self {
+            Self::Committed(snapshot) => Some(snapshot.version()),
+            Self::Shared(version) => Some(*version),
+            Self::Conflict(_) => None,
+        }
+    }
 }
 
 /// As [`run`], starting on the latest version.
@@ -92,11 +105,11 @@ pub(crate) async fn run(
         let Some(staged) = statement.stage(snapshot, conflict.as_deref()).await? else {
             return Ok(unchanged);
         };
-        let mut committer = Committer { log, app, staged, vectors: None };
-        let attempt = committer.commit(statement, read_at_ms, &mut backoff).await;
+        let mut committer = Committer { log, app, staged, vectors: None, is_abandoned: false };
+        let attempt = committer.commit_in_group(statement, read_at_ms, &mut backoff).await;
         let may_have_landed = attempt.as_ref().map_or_else(
             |error| error.kind() == ErrorKind::UnknownOutcome,
-            |attempt| matches!(attempt, Attempt::Committed(_)),
+            |attempt| attempt.version().is_some(),
         );
         if !may_have_landed {
             committer.discard_vectors().await;
@@ -111,6 +124,7 @@ pub(crate) async fn run(
                 }
                 return Ok(Outcome { version: snapshot.version(), committed: true });
             }
+            Attempt::Shared(version) => return Ok(Outcome { version, committed: true }),
             Attempt::Conflict(reason) => backoff.lost(read_at_ms, conflict.insert(reason)).await?,
         }
         (snapshot, read_at_ms) = latest(log).await?;
@@ -130,9 +144,36 @@ struct Committer<'a> {
     staged: Staged,
     /// `None` until they are written, and again whenever a winner outdates them.
     vectors: Option<Vectors>,
+    /// A commit that another append began for it may have landed, or still land.
+    is_abandoned: bool,
 }
 
 impl Committer<'_> {
+    async fn commit_in_group(
+        &mut self,
+        statement: &mut dyn Statement,
+        read_at_ms: i64,
+        backoff: &mut Backoff<'_>,
+    ) -> Result<Attempt> {
+        let role = match self.app {
+            Some(_) => Role::Alone,
+            None => group::join(self.log, &mut self.staged).await,
+        };
+        if let Role::Follower(version) = role {
+            return version.map(Attempt::Shared);
+        }
+        self.is_abandoned = matches!(role, Role::Abandoned);
+        let attempt = self.commit(statement, read_at_ms, backoff).await;
+        if let Role::Leader(followers) = role {
+            followers.tell(attempt.as_ref().map(Attempt::version));
+        }
+        match attempt {
+            Ok(Attempt::Conflict(reason)) if self.is_abandoned => Err(group::in_doubt(reason)),
+            Err(error) if self.is_abandoned => Err(group::in_doubt(error)),
+            attempt => attempt,
+        }
+    }
+
     async fn commit(
         &mut self,
         statement: &mut dyn Statement,
@@ -156,13 +197,13 @@ impl Committer<'_> {
             let overtaken = lost || log.newest_version() > head.as_ref().map(Snapshot::version);
             // On a disk, looking costs far less than a lost attempt does.
             if overtaken || storage.is_local() || started_ms - read_at_ms > STALE_AFTER_MS {
-                let conflict = match &mut head {
+                let end = match &mut head {
                     Some(head) => self.catch_up(head, statement).await?,
                     None => (overtaken || log.latest_if_exists().await?.is_some())
-                        .then(|| "another writer created the table".into()),
+                        .then(|| Attempt::Conflict("another writer created the table".into())),
                 };
-                if let Some(reason) = conflict {
-                    return Ok(Attempt::Conflict(reason));
+                if let Some(end) = end {
+                    return Ok(end);
                 }
             }
             let (staged, has_new_vectors) = (&self.staged, self.vectors.is_none());
@@ -209,18 +250,25 @@ impl Committer<'_> {
         }
     }
 
-    /// Moves `head` to the latest version, or gives the reason why the change cannot follow that.
+    /// Moves `head` to the latest version, or ends the attempt if the change cannot follow that.
     async fn catch_up(
         &mut self,
         head: &mut Snapshot,
         statement: &mut dyn Statement,
-    ) -> Result<Option<String>> {
+    ) -> Result<Option<Attempt>> {
         let Some(winners) = commits_after(head).await? else {
-            return Ok(Some("the log was cleaned up or replaced meanwhile".into()));
+            let reason = "the log was cleaned up or replaced meanwhile";
+            return Ok(Some(Attempt::Conflict(reason.into())));
         };
         let storage = &self.log.storage;
+        if self.is_abandoned
+            && let Some(own) = winners.iter().find(|winner| group::holds(winner, &self.staged))
+        {
+            storage.sync(&[&commit_uri(own.version)]).await?;
+            return Ok(Some(Attempt::Shared(own.version)));
+        }
         match conflict::rebase(storage, &mut self.staged, self.app, &winners, statement).await? {
-            Verdict::Conflict(reason) => return Ok(Some(reason)),
+            Verdict::Conflict(reason) => return Ok(Some(Attempt::Conflict(reason))),
             Verdict::NeedsNewVectors => self.discard_vectors().await,
             Verdict::Follows => {}
         }

@@ -34,6 +34,8 @@ pub(crate) struct Staged {
     pub domains: Vec<DomainMetadata>,
     /// Its files are the caller's: they may be live already, or hold rows that have lost their ids.
     pub is_manual: bool,
+    /// It is a write that only adds files, so it may share a commit.
+    pub is_append: bool,
     /// False if its files hold just the rows of those that it removes.
     pub changes_rows: bool,
     /// Set by a vacuum.
@@ -62,6 +64,7 @@ impl Staged {
             restated: Vec::new(),
             domains: Vec::new(),
             is_manual: false,
+            is_append: false,
             changes_rows: true,
             fence: None,
             revives: None,

@@ -1,5 +1,6 @@
 //! The transaction log: listing, replay, checkpoints and snapshots.
 
+pub(crate) mod append_queue;
 #[cfg(feature = "engine")]
 pub(crate) mod audit;
 pub(crate) mod catch_up;
@@ -26,6 +27,7 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
 
+use self::append_queue::AppendQueue;
 use self::catch_up::commits_after;
 use self::commit_file::CommitFile;
 use self::listing::checkpoint_hint;
@@ -53,6 +55,7 @@ pub(crate) struct Log {
     pub storage: Arc<Storage>,
     /// Lines up this handle's committers, which would otherwise only lose to each other.
     pub commit_turn: tokio::sync::Mutex<()>,
+    pub appends: AppendQueue,
     newest: Mutex<Option<Snapshot>>,
 }
 
@@ -61,6 +64,7 @@ impl Log {
         Self {
             storage: Arc::new(storage),
             commit_turn: Default::default(),
+            appends: AppendQueue::default(),
             newest: Mutex::new(None),
         }
     }

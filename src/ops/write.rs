@@ -105,7 +105,8 @@ pub(super) struct Settings {
 /// Writes rows to a table, in one commit. Made by [`Table::write`](crate::Table::write).
 ///
 /// Columns match by name, in any letter case. A nullable column that the data lacks is filled with
-/// NULL, and a value converts to the column's type only if that does not change it.
+/// NULL, and a value converts to the column's type only if that does not change it. Appends that
+/// wait for one handle at the same time may share their commit.
 ///
 /// ```
 /// # use lakebed::*;

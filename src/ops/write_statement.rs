@@ -256,6 +256,7 @@ impl Statement for WriteStatement<'_> {
             if self.settings.replace_where.is_some() {
                 return Ok(Some(staged));
             }
+            staged.is_append = mode == SaveMode::Append;
             if mode == SaveMode::Overwrite {
                 let replaced = match self.settings.dynamic_partitions
                     && !definition.partition_fields.is_empty()

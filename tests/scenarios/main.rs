@@ -48,6 +48,7 @@ mod rewriting;
 mod row_conflicts;
 mod row_tracking;
 mod schema_changes;
+mod shared_commits;
 mod sql;
 mod sql_files;
 mod support;

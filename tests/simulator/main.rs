@@ -50,9 +50,14 @@ fn every_history_is_serializable_and_loses_nothing() {
     let tally = tally.into_inner().unwrap();
     println!("histories {seeds:?}: {tally:#?}");
     if seeds == QUICK_SEEDS {
-        for event in
-            ["crashes", "lost races", "log files cleaned up", "unknown outcomes", "late puts"]
-        {
+        for event in [
+            "crashes",
+            "lost races",
+            "log files cleaned up",
+            "unknown outcomes",
+            "late puts",
+            "shared commits",
+        ] {
             assert!(tally.contains_key(event), "no history had {event}");
         }
     }

@@ -39,6 +39,7 @@ SAFEGUARDS = {
         "all(is_unchanged)",
         "any(is_unchanged)",
     ),
+    "an abandoned append's look": ("src/commit/group.rs", "any(|file| ", "any(|file| false && "),
     "the second look": ("src/commit/run.rs", "> STALE_AFTER_MS", "> i64::MAX"),
 }
 

@@ -27,6 +27,8 @@ pub struct Files {
     /// By version.
     pub commits: Vec<Commit>,
     pub deleted: BTreeMap<Path, Deletion>,
+    /// The unique ids that each statement drew. They tell whose a data file is.
+    pub ids: Vec<(usize, String)>,
     pub violations: Vec<String>,
     puts: u64,
 }

@@ -1,6 +1,6 @@
 //! Holds a finished history against the model.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use lakebed::object_store::ObjectStoreExt;
@@ -22,30 +22,49 @@ pub struct Judge<'a> {
 }
 
 impl Judge<'_> {
-    pub async fn judge(&self) {
+    /// Gives the number of commits that several appends share.
+    pub async fn judge(&self) -> u64 {
         assert_eq!(self.files.violations, [""; 0]);
-        let versions = self.replay();
+        let owners: Vec<_> = self.files.commits.iter().map(|commit| self.owners(commit)).collect();
+        let versions = self.replay(&owners);
         self.check_versions(&versions).await;
-        self.calls
-            .iter()
-            .enumerate()
-            .for_each(|(number, call)| self.check_call(number, call, &versions));
+        for (number, call) in self.calls.iter().enumerate() {
+            let own = (0..).zip(&owners).filter(|(_, owners)| owners.contains(&number));
+            self.check_call(number, call, own.map(|(version, _)| version).collect(), &versions);
+        }
+        owners.iter().filter(|owners| owners.len() > 1).count() as u64
+    }
+
+    /// The statement that put `commit`, and for an append, the other appends whose files it has.
+    fn owners(&self, commit: &Commit) -> BTreeSet<usize> {
+        let is_append =
+            |number: usize| matches!(self.calls[number].statement, Statement::Append(_, None));
+        let text = std::str::from_utf8(&commit.bytes).unwrap();
+        let others = self.files.ids.iter().filter(|(number, id)| {
+            is_append(commit.statement) && is_append(*number) && text.contains(id)
+        });
+        others.map(|(number, _)| *number).chain([commit.statement]).collect()
     }
 
     /// The model of each version: the committed statements, run one by one in the log's order.
-    fn replay(&self) -> Vec<Model> {
+    fn replay(&self, owners: &[BTreeSet<usize>]) -> Vec<Model> {
         let (mut versions, mut model) = (Vec::new(), Model::default());
-        for (version, commit) in self.files.commits.iter().enumerate() {
-            let statement = &self.calls[commit.statement].statement;
-            assert!(!model.has_applied(statement), "version {version} applies {statement:?} again");
-            assert_eq!(
-                version == 0,
-                matches!(statement, Statement::Create),
-                "version {version} is {statement:?}"
-            );
-            let next = model.after(statement, self.layout, &versions);
-            model = next
-                .unwrap_or_else(|| panic!("version {version} should have refused {statement:?}"));
+        for (version, owners) in owners.iter().enumerate() {
+            for statement in owners.iter().map(|number| &self.calls[*number].statement) {
+                assert!(
+                    !model.has_applied(statement),
+                    "version {version} applies {statement:?} again"
+                );
+                assert_eq!(
+                    version == 0,
+                    matches!(statement, Statement::Create),
+                    "version {version} is {statement:?}"
+                );
+                let next = model.after(statement, self.layout, &versions);
+                model = next.unwrap_or_else(|| {
+                    panic!("version {version} should have refused {statement:?}")
+                });
+            }
             versions.push(model.clone());
         }
         versions
@@ -119,12 +138,8 @@ impl Judge<'_> {
         self.files.commits[first..].iter().any(is_vacuum)
     }
 
-    fn check_call(&self, number: usize, call: &Call, versions: &[Model]) {
-        let commits = self.files.commits.iter().zip(0..);
-        let own: Vec<u64> = commits
-            .filter(|(commit, _)| commit.statement == number)
-            .map(|(_, version)| version)
-            .collect();
+    /// `own` are the versions that it committed.
+    fn check_call(&self, number: usize, call: &Call, own: Vec<u64>, versions: &[Model]) {
         // A vacuum commits its start and its end, and may fail between them.
         if call.statement.retention_ms().is_some() {
             let is_right = match &call.end {

@@ -18,7 +18,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
 
-use futures::future::{Either, join_all, select};
+use futures::future::{Either, join, join_all, select};
 use lakebed::ErrorKind;
 
 use self::client::{Answer, Client};
@@ -29,6 +29,7 @@ use self::store::STATEMENT;
 use self::world::{DAY_MS, Process, Weather, World};
 
 const LOCATION: &str = "lake/t";
+const NEVER_MS: i64 = 1_000 * DAY_MS;
 
 /// How often each kind of event happened.
 pub type Tally = BTreeMap<&'static str, u64>;
@@ -45,7 +46,7 @@ struct Call {
     is_calm: bool,
     /// How many versions the log had when it began.
     versions_before: usize,
-    /// Its answer, and how many there were then. `None` if its process crashed.
+    /// Its answer, and how many there were then. `None` if it was cancelled, or its process crashed.
     end: Option<(lakebed::Result<Answer>, usize)>,
 }
 
@@ -63,13 +64,14 @@ pub fn run(mut dice: Dice) -> Report {
         history.world.run(history.clone().play());
         let (state, calls) = (history.world.state(), history.calls.lock().unwrap());
         let judge = Judge { files: &state.files, calls: &calls, layout: &history.layout };
-        tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(judge.judge());
+        tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(judge.judge())
     }));
     let mut state = history.world.state();
-    if let Err(panic) = verdict {
+    let shared_commits = verdict.unwrap_or_else(|panic| {
         eprintln!("{:?}\n{}", history.layout, state.trace.join("\n"));
-        resume_unwind(panic);
-    }
+        resume_unwind(panic)
+    });
+    (0..shared_commits).for_each(|_| state.count("shared commits"));
     Report { trace: std::mem::take(&mut state.trace), tally: std::mem::take(&mut state.tally) }
 }
 
@@ -100,6 +102,9 @@ impl History {
         let processes =
             scripts.into_iter().enumerate().map(|(number, script)| self.process(number, script));
         let clients = join_all(processes).await;
+        if self.world.state().dice.one_in(4) {
+            self.burst(clients.len()).await;
+        }
 
         self.world.state().weather = Weather::default();
         self.world.sleep(60_000).await;
@@ -138,6 +143,28 @@ impl History {
                 return client;
             }
         }
+    }
+
+    /// Five tasks append through one handle, and some are cancelled, while another process works.
+    async fn burst(&self, number: usize) {
+        let client = Client::new(Process::new(&self.world, number), self.layout.clone());
+        let append = |_| async {
+            let (row, patience_ms) = {
+                let dice = &mut self.world.state().dice;
+                (statement::row(dice), dice.pick(&[100, 300, 1_000, 2_000, NEVER_MS, NEVER_MS]))
+            };
+            // One row, since only a write of one file draws its name in the statement's own task.
+            let call = self.call(&client, Statement::Append(vec![row], None), false);
+            select(pin!(call), self.world.sleep(patience_ms)).await;
+        };
+        let other = {
+            let dice = &mut self.world.state().dice;
+            Statement::roll(dice.below(Statement::KINDS), dice)
+        };
+        let appends = async {
+            select(pin!(client.process.crashed()), join_all((0..5).map(append))).await;
+        };
+        join(appends, self.process(number + 1, vec![other])).await;
     }
 
     /// Whether it succeeded.

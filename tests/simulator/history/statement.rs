@@ -92,7 +92,7 @@ impl Layout {
     }
 }
 
-fn row(dice: &mut Dice) -> Row {
+pub fn row(dice: &mut Dice) -> Row {
     let id = dice.below(9);
     [id, id % 3, dice.below(8)]
 }

@@ -15,6 +15,7 @@ use tokio::sync::Notify;
 use uuid::Uuid;
 
 use super::files::Files;
+use super::store::STATEMENT;
 use super::{Dice, Tally};
 
 pub const DAY_MS: i64 = 86_400_000;
@@ -176,6 +177,9 @@ impl Environment for Process {
     }
 
     fn unique_id(&self) -> Uuid {
-        Uuid::from_u128(self.world.state().ids.u128(..))
+        let mut state = self.world.state();
+        let id = Uuid::from_u128(state.ids.u128(..));
+        state.files.ids.extend(STATEMENT.try_get().map(|statement| (statement, id.to_string())));
+        id
     }
 }

@@ -1,4 +1,4 @@
-"""Times TPC-H's 22 queries for one engine: `tpch.py ENGINE QUERIES TABLE...`.
+"""Times a JSON list of queries on one engine: `queries.py ENGINE QUERIES TABLE...`.
 
 It prints one JSON object: the geometric mean of their warm times, each time, and their answers.
 """
