@@ -20,11 +20,12 @@ use std::sync::{Arc, Mutex};
 
 use futures::future::{Either, join, join_all, select};
 use lakebed::ErrorKind;
+use tokio::sync::Notify;
 
 use self::client::{Answer, Client};
 pub use self::dice::Dice;
 use self::judge::Judge;
-use self::statement::{Layout, Statement};
+use self::statement::{ID, Layout, Statement};
 use self::store::STATEMENT;
 use self::world::{DAY_MS, Process, Weather, World};
 
@@ -102,7 +103,7 @@ impl History {
         let processes =
             scripts.into_iter().enumerate().map(|(number, script)| self.process(number, script));
         let clients = join_all(processes).await;
-        if self.world.state().dice.one_in(4) {
+        if self.world.state().dice.one_in(8) {
             self.burst(clients.len()).await;
         }
 
@@ -145,24 +146,33 @@ impl History {
         }
     }
 
-    /// Five tasks append through one handle, and some are cancelled, while another process works.
+    /// Twelve tasks append through one handle, and some are cancelled, while another process works.
     async fn burst(&self, number: usize) {
         let client = Client::new(Process::new(&self.world, number), self.layout.clone());
+        let one_ended = Notify::new();
         let append = |_| async {
             let (row, patience_ms) = {
                 let dice = &mut self.world.state().dice;
-                (statement::row(dice), dice.pick(&[100, 300, 1_000, 2_000, NEVER_MS, NEVER_MS]))
+                (statement::row(dice), dice.pick(&[1, 4, 15, NEVER_MS, NEVER_MS, NEVER_MS]))
             };
             // One row, since only a write of one file draws its name in the statement's own task.
             let call = self.call(&client, Statement::Append(vec![row], None), false);
-            select(pin!(call), self.world.sleep(patience_ms)).await;
+            // Just then the next one starts to commit for the others.
+            let give_up = async {
+                for _ in 0..=row[ID] % 3 {
+                    one_ended.notified().await;
+                }
+                self.world.sleep(patience_ms).await
+            };
+            select(pin!(call), pin!(give_up)).await;
+            one_ended.notify_waiters();
         };
         let other = {
             let dice = &mut self.world.state().dice;
             Statement::roll(dice.below(Statement::KINDS), dice)
         };
         let appends = async {
-            select(pin!(client.process.crashed()), join_all((0..5).map(append))).await;
+            select(pin!(client.process.crashed()), join_all((0..12).map(append))).await;
         };
         join(appends, self.process(number + 1, vec![other])).await;
     }
