@@ -5,6 +5,7 @@ speed hits them alike. This process imports no peer, as a child's peak memory st
 """
 
 import json
+import math
 import os
 import shutil
 import subprocess
@@ -69,6 +70,15 @@ def check(kind: str, *arguments: str | Path) -> Any:
     return json.loads(subprocess.check_output(python("checks.py", kind, *arguments)))
 
 
+def agree(answer: Any, expected: Any) -> bool:
+    """Spark's dialect gives a decimal quotient six places, where DuckDB's gives a double."""
+    if isinstance(answer, list) and isinstance(expected, list):
+        return len(answer) == len(expected) and all(map(agree, answer, expected))
+    if isinstance(answer, float) and isinstance(expected, float):
+        return math.isclose(answer, expected, rel_tol=1e-12, abs_tol=1e-5)
+    return bool(answer == expected)
+
+
 class Bench:
     def __init__(self, work: Path, scale: float) -> None:
         self.scale, self.inputs = scale, work / f"inputs-{scale}"
@@ -128,7 +138,7 @@ class Bench:
                     answer = check(kind, self.scratch, workload.checked_by)
                     # Not deleted yet: ext4 is slow to create files just after many were deleted.
                     self.scratch.rename(used / f"{contender}-{round_number}")
-                if answer != workload.expected:
+                if not agree(answer, workload.expected):
                     raise SystemExit(
                         f"{workload.name}: {contender} gave {answer}, not {workload.expected}"
                     )

@@ -4,6 +4,7 @@ It prints one JSON object: the geometric mean of their warm times, each time, an
 """
 
 import json
+import math
 import numbers
 import os
 import statistics
@@ -59,11 +60,11 @@ def on_sail(tables: dict[str, str]) -> Run:
 
 
 def fingerprint(rows: pa.Table) -> list[Any]:
-    """Engines round a quotient differently, so each column of numbers is summed to 5 digits."""
+    """Engines round a quotient differently, so each column of numbers is summed."""
 
     def of(values: list[Any]) -> Any:
         if all(isinstance(value, numbers.Real | Decimal) for value in values):
-            return f"{sum(float(value) for value in values):.5g}"
+            return math.fsum(values)
         return zlib.crc32(repr(values).encode())
 
     return [len(rows), *(of(column.to_pylist()) for column in rows.columns)]
