@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+#[cfg(feature = "engine")]
 use arrow::array::RecordBatch;
 use arrow::datatypes::{
     DataType as ArrowType, Field as ArrowField, FieldRef, Fields, Schema as ArrowSchema, SchemaRef,
     TimeUnit,
 };
-use arrow::json::ReaderBuilder;
 
 use super::schema::{DataType, Field, Schema};
 use super::variant;
@@ -166,7 +166,7 @@ impl Schema {
         rows: impl IntoIterator<Item = serde_json::Value>,
     ) -> Result<RecordBatch> {
         let (schema, rows) = (self.to_arrow(), Vec::from_iter(rows));
-        let mut decoder = ReaderBuilder::new(schema.clone())
+        let mut decoder = arrow::json::ReaderBuilder::new(schema.clone())
             .with_batch_size(rows.len().max(1))
             .build_decoder()?;
         decoder.serialize(&rows)?;

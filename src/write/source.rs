@@ -24,6 +24,7 @@ pub struct Source {
     pub(crate) schema: Result<Schema>,
     pub(crate) batches: BoxStream<'static, Result<RecordBatch>>,
     pub(crate) strings: Strings,
+    #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "it is for showing progress"))]
     pub(crate) rows: Option<u64>,
     pub(crate) query: Option<Query>,
     /// If the schema is a guess from the first rows of some text, this reads all of it and gives the
