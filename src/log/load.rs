@@ -59,10 +59,12 @@ pub(super) async fn snapshot(storage: &Arc<Storage>, wanted: &Wanted) -> Result<
             },
         };
         // Whatever is wrong, the full listing either gets around it or explains it better.
-        if !listing.checkpoints.is_empty()
-            && let Ok(Some(snapshot)) = from_listing(storage, &listing, wanted).await
-        {
-            return Ok(Some(snapshot));
+        if !listing.checkpoints.is_empty() {
+            if let Ok(Some(snapshot)) = from_listing(storage, &listing, wanted).await {
+                return Ok(Some(snapshot));
+            }
+            // One that was left half done meanwhile could miss both the old files and the new.
+            whole.set(maybe_done(Listing::from_version(storage, 0)));
         }
     }
     whole.as_mut().await;

@@ -63,10 +63,11 @@ fn every_history_is_serializable_and_loses_nothing() {
     }
 }
 
-/// A reader that a vacuum overtakes, and a checkpoint whose rival lands with its sidecar gone.
+/// A reader that a vacuum overtakes, a listing that a cleanup overtakes, and a checkpoint whose rival
+/// lands with its sidecar gone.
 #[test]
 fn rare_histories_pass() {
-    let run = || [1694, 53776].map(|seed| history::run(Dice::seeded(seed)));
+    let run = || [1694, 47289, 53776].map(|seed| history::run(Dice::seeded(seed)));
     std::thread::Builder::new()
         .stack_size(64 << 20)
         .spawn(move || drop(run()))

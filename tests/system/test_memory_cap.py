@@ -30,7 +30,7 @@ def test_a_deletion_vector_of_two_gigabytes(on_disk):
     on_disk.sql(
         "CREATE TABLE $t TBLPROPERTIES (delta.enableDeletionVectors = true) AS SELECT * FROM range(9)"
     )
-    on_disk.sql("DELETE FROM $t WHERE value = 1")
+    on_disk.sql("DELETE FROM $t WHERE id = 1")
     root, size = Path(on_disk.location), 2_000_000_000
     commit = root / f"_delta_log/{1:020}.json"
     actions = [json.loads(line) for line in commit.read_text().splitlines()]
