@@ -38,9 +38,10 @@ impl WholeFile<'_> {
         if !self.replace && optional(self.storage.info(&self.uri).await)?.is_some() {
             return Err(Error::new(ErrorKind::AlreadyExists, format!("{} exists", self.uri)));
         }
-        let uri = match self.uri.rsplit_once('/').filter(|_| self.storage.is_local()) {
-            Some((directory, _)) => format!("{directory}/.{}.tmp", self.storage.unique_id()),
-            None => self.uri.clone(),
+        let directory = &self.uri[..self.uri.rfind('/').map_or(0, |at| at + 1)];
+        let uri = match self.storage.is_local() {
+            true => format!("{directory}.{}.tmp", self.storage.unique_id()),
+            false => self.uri.clone(),
         };
         let upload = self.storage.upload(&uri)?;
         self.upload.insert((uri, upload)).1.write(std::mem::take(&mut self.held)).await

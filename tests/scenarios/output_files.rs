@@ -73,6 +73,28 @@ async fn an_overwrite_that_fails_leaves_the_old_output() {
 }
 
 #[tokio::test]
+async fn one_file_too_large_to_hold_appears_whole_or_not_at_all() {
+    let t = Scratch::new();
+    let size = || fs::metadata(t.directory.path().join("out")).map(|file| file.len()).ok();
+    let lines = |last: u64, fails_at: u64| {
+        format!("SELECT repeat('x', 999 + 0 DIV (id - {fails_at})) FROM range({last})")
+    };
+    let as_one = |mode| {
+        move |writer: FileWriter| {
+            writer.format(FileFormat::Text).mode(mode).option("singleFile", "true")
+        }
+    };
+    save(&t, &lines(40_000, 99_999), as_one(SaveMode::ErrorIfExists)).await.unwrap();
+    assert_eq!(size(), Some(40_000_000));
+    let failed = save(&t, &lines(90_000, 89_999), as_one(SaveMode::Overwrite)).await;
+    assert_fails(failed, ErrorKind::InvalidInput, &["zero"]);
+    assert_eq!(size(), Some(40_000_000));
+    save(&t, &lines(50_000, 99_999), as_one(SaveMode::Overwrite)).await.unwrap();
+    assert_eq!(size(), Some(50_000_000));
+    assert_eq!(fs::read_dir(t.directory.path()).unwrap().count(), 1);
+}
+
+#[tokio::test]
 async fn what_is_not_its_own_output_is_never_replaced() {
     let t = Scratch::after("CREATE TABLE $t AS SELECT 1 AS id").await;
     t.file("out/notes.md", "mine");
