@@ -24,6 +24,10 @@ def commits(path: str, count: str, tasks: str) -> int:
         for number in numbers:
             table.append(pa.record_batch([[number], [f"row {number}"]], schema))
 
+    # pyarrow imports pandas when it first converts a list.
+    pa.array([0])
+    global started
+    started = time.perf_counter()
     append(range(1))
     with ThreadPoolExecutor(int(tasks)) as threads:
         shares = (range(1 + task, int(count), int(tasks)) for task in range(int(tasks)))
