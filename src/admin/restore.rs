@@ -88,8 +88,7 @@ async fn stage(latest: &Snapshot, earlier: &Snapshot, to: AsOf) -> Result<Option
         ("numOfFilesAfterRestore", wanted.len() as u64),
         ("tableSizeAfterRestore", total_size(&wanted)),
     ];
-    let is_same = (&definition.protocol, &definition.metadata, &definition.clustering)
-        == (&current.protocol, &current.metadata, &current.clustering);
+    let is_same = definition.is_same_as(current);
     Ok((!(is_same && staged.adds.is_empty() && staged.removes.is_empty())).then_some(staged))
 }
 

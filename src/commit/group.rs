@@ -7,7 +7,6 @@ use tokio::sync::MutexGuard;
 use super::staged::Staged;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::Version;
-use crate::format::definition::Definition;
 use crate::log::Log;
 use crate::log::append_queue::{Fate, QueuedAppend};
 use crate::log::commit_file::CommitFile;
@@ -43,16 +42,10 @@ impl Followers<'_> {
     }
 }
 
-fn is_same(one: &Definition, other: &Definition) -> bool {
-    std::ptr::eq(one, other)
-        || (&one.protocol, &one.metadata, &one.clustering)
-            == (&other.protocol, &other.metadata, &other.clustering)
-}
-
 fn may_share(staged: &Staged, now_ms: i64) -> bool {
     staged.is_append
         && staged.read_predicates.is_empty()
-        && staged.base.as_ref().is_some_and(|base| is_same(base.definition(), &staged.definition))
+        && staged.base.as_ref().is_some_and(|base| base.definition().is_same_as(&staged.definition))
         && !staged.adds.is_empty()
         && staged.adds.iter().all(|file| now_ms - file.modification_time < MAX_FILE_AGE_MS)
 }
@@ -81,7 +74,7 @@ pub(super) async fn join<'a>(log: &'a Log, staged: &mut Staged) -> Role<'a> {
         Fate::Failed(error) => return Role::Follower(Err(error)),
     }
     let appends = log.appends.take(|other| {
-        other.operation == own.operation && is_same(&other.definition, &own.definition)
+        other.operation == own.operation && other.definition.is_same_as(&own.definition)
     });
     for append in &appends {
         staged.adds.extend_from_slice(&append.files);

@@ -35,6 +35,13 @@ pub(crate) struct Definition {
 }
 
 impl Definition {
+    /// Whether the log would record the two alike.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+            || (&self.protocol, &self.metadata, &self.clustering)
+                == (&other.protocol, &other.metadata, &other.clustering)
+    }
+
     /// Parses what the log holds, refusing a table that lakebed cannot read. `clustering` is the
     /// configuration of that domain.
     pub fn from_log(

@@ -46,8 +46,7 @@ impl Prepared {
     fn serving(&self, table: &Arc<Definition>) -> Option<Arc<Definition>> {
         let then = &self.definition;
         if (&table.schema, &table.stats_leaves) == (&then.schema, &then.stats_leaves)
-            && (&table.protocol, &table.metadata) == (&then.protocol, &then.metadata)
-            && table.clustering == then.clustering
+            && table.is_same_as(then)
         {
             return Some(self.outcome.clone());
         }

@@ -230,4 +230,6 @@ async fn blind_appends_all_land_even_on_a_table_that_is_not_there_yet() {
     };
     try_join_all((0..8).map(writer)).await.unwrap();
     assert_eq!(t.sql("SELECT count(id), count(DISTINCT id) FROM $t").await.unwrap(), ["80|80"]);
+    // Only the 40 appends through one handle can share commits, at most four to each.
+    assert!((49..=79).contains(&t.version().await));
 }
