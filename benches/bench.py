@@ -18,8 +18,13 @@ from typing import Any
 
 HERE = Path(__file__).resolve().parent
 Command = list[str | Path]
-WARM_BYTES = 3 << 30
-QUIET = {**os.environ, "RUST_LOG": "error"}
+TOUCH_MEMORY = """
+import mmap
+memory = mmap.mmap(-1, 3 << 30, mmap.MAP_PRIVATE)
+memory.madvise(mmap.MADV_HUGEPAGE)
+memory[::4096] = bytes(len(memory) // 4096)
+"""
+ENVIRONMENT = {**os.environ, "RUST_LOG": "error"}
 WRITERS = ["delta-rs", "Polars", "DuckLake", "Sail"]
 READERS = ["delta-rs", "Polars", "DuckDB", "Sail"]
 PYTHON = "lakebed in Python"
@@ -47,13 +52,20 @@ def python(script: str, *arguments: str | Path) -> Command:
     return [sys.executable, HERE / script, *arguments]
 
 
+def built_programs(work: Path) -> tuple[str, str]:
+    """The paths of `table` and of the Rust worker."""
+    artifacts = map(json.loads, (work / "build.json").read_text().splitlines())
+    built = {a["target"]["name"]: a["executable"] for a in artifacts if a.get("executable")}
+    return built["table"], built["worker"]
+
+
 def measure(command: Command) -> tuple[dict[str, Any], float]:
     """What the command printed, and its peak memory. If it does not time itself, all of it counts."""
     os.sync()
     # A virtual machine hands idle memory back to its host, and whoever touches it next pays for that.
-    subprocess.run([sys.executable, "-c", f"b'x' * {WARM_BYTES}"], check=True)
+    subprocess.run([sys.executable, "-c", TOUCH_MEMORY], check=True)
     started = time.perf_counter()
-    child = subprocess.Popen(command, stdout=subprocess.PIPE, env=QUIET)
+    child = subprocess.Popen(command, stdout=subprocess.PIPE, env=ENVIRONMENT)
     assert child.stdout is not None
     output = child.stdout.read()
     _, status, usage = os.wait4(child.pid, 0)
@@ -83,9 +95,7 @@ class Bench:
     def __init__(self, work: Path, scale: float) -> None:
         self.scale, self.inputs = scale, work / f"inputs-{scale}"
         self.tables, self.scratch = work / "tables", work / "tables" / "scratch"
-        artifacts = map(json.loads, (work / "build.json").read_text().splitlines())
-        built = {a["target"]["name"]: a["executable"] for a in artifacts if a.get("executable")}
-        self.table, self.worker = built["table"], built["worker"]
+        self.table, self.worker = built_programs(work)
         subprocess.run(python("inputs.py", self.inputs, str(scale)), check=True)
         shutil.rmtree(self.tables, ignore_errors=True)
         self.tables.mkdir()
@@ -128,7 +138,7 @@ class Bench:
                 workload.before_each("lakebed" if contender == PYTHON else contender)
                 if not (workload.writes or workload.warms_itself):
                     # Untimed, to bring the program and its files back into the page cache.
-                    subprocess.run(command, stdout=subprocess.DEVNULL, env=QUIET, check=True)
+                    subprocess.run(command, stdout=subprocess.DEVNULL, env=ENVIRONMENT, check=True)
                 result, peak_mb = measure(command)
                 workload.seconds.setdefault(contender, []).append(result["seconds"])
                 workload.peak_mb[contender] = max(peak_mb, workload.peak_mb.get(contender, 0))

@@ -75,7 +75,7 @@ def event_query_files(directory: Path) -> None:
     (directory / "events.json").write_text(json.dumps(event_queries.QUERIES))
 
 
-def many_files_table(table: Path, files: int) -> None:
+def many_files_table(table: Path, files: int, wanted: int = WANTED_FILE) -> None:
     """A partitioned table with all its files in one commit."""
     shutil.rmtree(table, ignore_errors=True)
     schema = pa.schema([("id", pa.int64()), ("amount", pa.int64()), ("name", pa.string())])
@@ -83,11 +83,12 @@ def many_files_table(table: Path, files: int) -> None:
         table, schema.append(pa.field("day", pa.int32())), partition_by=["day"]
     )
     with (table / "_delta_log" / f"{1:020}.json").open("w") as log:
+        print(json.dumps({"commitInfo": {"operation": "WRITE"}}), file=log)
         for number in range(files):
             first, day = number * ROWS_PER_FILE, number // FILES_PER_DAY
             ids = range(first, first + ROWS_PER_FILE)
             path, size = f"day={day}/part-{number * 0x9E3779B97F4A7C15 % 2**64:032x}.parquet", 2000
-            if number == WANTED_FILE:
+            if number == wanted:
                 (table / path).parent.mkdir()
                 columns = [list(ids), [i % 1000 for i in ids], [f"name {i}" for i in ids]]
                 pq.write_table(pa.table(columns, schema), table / path)

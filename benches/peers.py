@@ -25,7 +25,7 @@ def duckdb_with(extension: str) -> Any:
 
 
 def attach_ducklake(connection: Any, path: str) -> None:
-    Path(path).mkdir(exist_ok=True)
+    Path(path).mkdir(parents=True, exist_ok=True)
     # A table may be a copy of the one that was loaded.
     options = f"DATA_PATH '{path}/data', OVERRIDE_DATA_PATH true"
     connection.execute(f"ATTACH 'ducklake:{path}/catalog' AS lake ({options})")
@@ -117,9 +117,13 @@ class DeltaRs:
         switch = {"delta.enableDeletionVectors": "true"}
         self.delta.DeltaTable(path).alter.set_table_properties(switch)
 
-    def scan(self, path: str, total: str) -> int:
+    def history(self, path: str, limit: str) -> None:
+        self.delta.DeltaTable(path).history(int(limit))
+
+    def scan(self, path: str, total: str, condition: str = "true") -> int:
         engine = self.delta.QueryBuilder().register("t", self.delta.DeltaTable(path))
-        return int(self.arrow.table(engine.execute(f"SELECT {total} FROM t").read_all())[0][0])
+        rows = engine.execute(f"SELECT {total} FROM t WHERE {condition}").read_all()
+        return int(self.arrow.table(rows)[0][0])
 
 
 class Polars:
@@ -174,9 +178,9 @@ class DuckDb:
         results = (self.connection.execute(f"FROM {table} WHERE {c}") for c in conditions)
         return sum(sum(rows.to_arrow_table()[column].to_pylist()) for rows in results)
 
-    def scan(self, path: str, total: str) -> int:
-        table = self.attach(path)
-        return int(self.connection.execute(f"SELECT {total} FROM {table}").fetchone()[0])
+    def scan(self, path: str, total: str, condition: str = "true") -> int:
+        query = f"SELECT {total} FROM {self.attach(path)} WHERE {condition}"
+        return int(self.connection.execute(query).fetchone()[0])
 
     def export(self, table: str, path: str) -> None:
         self.connection.execute(f"COPY {self.attach(table)} TO '{path}'")

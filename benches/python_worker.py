@@ -40,8 +40,8 @@ def queries(path: str, column: str, *conditions: str) -> int:
     return sum(pc.sum(table.read(where).toArrow()[column]).as_py() for where in conditions)
 
 
-def scan(path: str, total: str) -> Any:
-    return Session().sql(f"SELECT CAST({total} AS BIGINT) FROM delta.`{path}`").collect()[0][0]
+def scan(path: str, total: str, condition: str = "true") -> Any:
+    return sql(f"SELECT CAST({total} AS BIGINT) AS answer FROM delta.`{path}` WHERE {condition}")
 
 
 def sql(script: str) -> Any:
@@ -68,6 +68,7 @@ def command(verb: str, path: str, *arguments: str) -> None:
         parser.add_argument(f"--{name}", action="append", default=[])
     for name in [
         "format",
+        "limit",
         "mode",
         "on",
         "output",
@@ -100,6 +101,8 @@ def command(verb: str, path: str, *arguments: str) -> None:
             table.optimize(zorder_by=given.zorder_by and given.zorder_by.split(","))
         case "vacuum":
             table.vacuum(float(given.retain_hours), force=given.force)
+        case "history":
+            table.history(int(given.limit)).collect()
         case "checkpoint":
             table.checkpoint()
         case _:

@@ -145,12 +145,14 @@ class TableWorkloads(Bench):
 
     def checkpoint(self, name: str) -> Workload:
         source = self.inputs / "million-files"
-        commands = {
+        commands: dict[str, Command] = {
             "lakebed": [self.table, "checkpoint", self.scratch, "--format", "json"],
             "delta-rs": python("peers.py", "delta-rs", "checkpoint", self.scratch),
         }
         commit = f"'{source}/_delta_log/{1:020}.json'"
-        expected = check("rows", f"SELECT add.path, add.size::BIGINT AS size FROM {commit}")
+        expected = check(
+            "rows", f"SELECT add.path, add.size::BIGINT AS size FROM {commit} WHERE add IS NOT NULL"
+        )
 
         def copy(_contender: str) -> None:
             shutil.copytree(source, self.scratch, copy_function=os.link)

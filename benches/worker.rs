@@ -3,7 +3,7 @@
 //! It prints one JSON object: the seconds that the workload took, and its answer.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use lakebed::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
 use lakebed::arrow::datatypes::Int64Type;
@@ -47,28 +47,39 @@ async fn queries(path: &str, column: &str, conditions: &[&str]) -> Result<i64> {
     Ok(sum)
 }
 
-/// The value of one aggregate over the whole table.
-async fn scan(path: &str, total: &str) -> Result<i64> {
-    let query = format!("SELECT CAST({total} AS BIGINT) FROM delta.`{path}`");
+/// The value of one aggregate over the rows that meet a condition.
+async fn scan(path: &str, total: &str, condition: &str) -> Result<i64> {
+    let query = format!("SELECT CAST({total} AS BIGINT) FROM delta.`{path}` WHERE {condition}");
     let batches = Session::default().sql(&query).await?.collect().await?;
     Ok(batches[0].column(0).as_primitive::<Int64Type>().value(0))
 }
 
-/// Changes rows as the `table` command's arguments say, and gives the new version.
-async fn change(arguments: &[&str], path: &str) -> Result<i64> {
-    let table = Table::open(path).await?;
-    let report = match *arguments {
-        ["delete", "--where", condition] => table.delete(condition).await?,
+/// Does what the `table` command's arguments say.
+async fn change(arguments: &[&str], path: &str) -> Result<()> {
+    let table = Table::at(path, Options::default())?;
+    let rows_of = async |file| FileReader::new([file]).load().await;
+    match *arguments {
+        ["write", file] => _ = table.write(rows_of(file).await?).await?,
+        ["write", file, "--mode", "append"] => _ = table.append(rows_of(file).await?).await?,
+        ["write", file, "--partition-by", column] => {
+            table.write(rows_of(file).await?).partition_by([column]).await?;
+        }
+        ["delete", "--where", condition] => _ = table.delete(condition).await?,
         ["update", "--set", assignment, "--where", condition] => {
-            table.update(condition).set(assignment).await?
+            table.update(condition).set(assignment).await?;
         }
         ["merge", file, "--on", keys] => {
-            let source = FileReader::new([file]).load().await?;
-            table.merge(source).on(keys.split(',')).update_all().insert_all().await?
+            table.merge(rows_of(file).await?).on(keys.split(',')).update_all().insert_all().await?;
+        }
+        ["optimize"] => _ = table.optimize().await?,
+        ["history", "--limit", limit] => _ = table.history(limit.parse().ok()).await?,
+        ["checkpoint"] => _ = table.checkpoint().await?,
+        ["vacuum", "--retain-hours", "0", "--force"] => {
+            table.vacuum().retain(Duration::ZERO).force(true).await?;
         }
         _ => panic!("no change is spelled {arguments:?}"),
-    };
-    Ok(report.version as i64)
+    }
+    Ok(())
 }
 
 #[tokio::main]
@@ -80,8 +91,9 @@ async fn main() -> Result<()> {
             commits(path, count.parse().expect("a count"), tasks.parse().expect("a count")).await?
         }
         ["queries", path, column, conditions @ ..] => queries(path, column, conditions).await?,
-        ["scan", path, total] => scan(path, total).await?,
-        ["change", path, arguments @ ..] => change(arguments, path).await?,
+        ["scan", path, total] => scan(path, total, "true").await?,
+        ["scan", path, total, condition] => scan(path, total, condition).await?,
+        ["change", path, arguments @ ..] => change(arguments, path).await.map(|()| 0)?,
         _ => {
             eprintln!("Run benches/run, which starts this program.");
             return Ok(());
