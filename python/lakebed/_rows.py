@@ -171,15 +171,32 @@ def _converter(kind: Any) -> Callable[[Any], Any] | None:
     if pa.types.is_nested(kind):
         element = inner(kind.value_type)
         return lambda values: list(map(element, values))
-    if pa.types.is_timestamp(kind) and kind.tz:
-        return lambda time: time.astimezone(dt.timezone.utc).replace(tzinfo=None)
     return None
+
+
+def _without_zones(kind: Any) -> Any:
+    """Rows have times in UTC without a zone. For one with a zone, pyarrow would import pandas."""
+    import pyarrow as pa
+
+    def inner(field: Any) -> Any:
+        return field.with_type(_without_zones(field.type))
+
+    if pa.types.is_struct(kind):
+        return pa.struct(map(inner, kind))
+    if pa.types.is_map(kind):
+        return pa.map_(inner(kind.key_field), inner(kind.item_field))
+    if pa.types.is_nested(kind):
+        element = inner(kind.value_field)
+        return kind if element == kind.value_field else pa.large_list(element)
+    return pa.timestamp(kind.unit) if pa.types.is_timestamp(kind) else kind
 
 
 def of_arrow(batch: Any) -> Iterator[Row]:
     names, columns = batch.schema.names, []
     for column in batch.columns:
-        values, convert = column.to_pylist(), _converter(column.type)
+        kind = _without_zones(column.type)
+        values = (column if kind == column.type else column.cast(kind)).to_pylist()
+        convert = _converter(kind)
         columns.append(
             values if convert is None else [None if v is None else convert(v) for v in values]
         )
