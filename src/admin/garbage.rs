@@ -1,8 +1,9 @@
 //! Tells which of the files in a table's folder a vacuum may delete.
 
-use std::collections::{BTreeSet, HashSet};
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::commit::fence::Fence;
 use crate::error::Result;
@@ -76,6 +77,14 @@ fn is_leftover(path: &str) -> bool {
         && ((is_data && !is_hidden(name)) || (name.contains(".parquet") && is_temporary(name)))
 }
 
+/// Most of a log's files are these, which a vacuum never deletes.
+fn is_of_a_version(path: &str) -> bool {
+    let name = path.strip_prefix(LOG_DIRECTORY).and_then(|rest| rest.strip_prefix('/'));
+    name.and_then(|name| name.split_once('.')).is_some_and(|(version, kind)| {
+        matches!(kind, "json" | "crc") && version.bytes().all(|byte| byte.is_ascii_digit())
+    })
+}
+
 /// Every writer puts one in its files' names.
 fn has_uuid(path: &str) -> bool {
     name_of(path).as_bytes().windows(36).any(|part| uuid::Uuid::try_parse_ascii(part).is_ok())
@@ -90,7 +99,7 @@ impl<'a> Survey<'a> {
         let mut survey = Self { storage, needs, elsewhere, listed, cutoff_ms, fence };
         let mut note = |uri: &str, need| survey.note(uri, need);
         let (listed, earliest) = futures::try_join!(
-            storage.walk(),
+            storage.walk_except(is_of_a_version),
             table.visit_references((cutoff_ms, cutoff_ms), &mut note)
         )?;
         (survey.listed, survey.fence.earliest_version) = (listed, earliest);
@@ -116,18 +125,18 @@ impl<'a> Survey<'a> {
     }
 
     pub fn sort(&self) -> Sorted {
-        let listed: foldhash::HashSet<_> =
-            self.listed.iter().map(|(path, _)| path.as_str()).collect();
+        let listed: HashSet<_> = self.listed.iter().map(|(path, _)| path.as_str()).collect();
         // A live file that is not listed may be there in another spelling, or behind a link.
         let unlisted = self
             .needs
             .iter()
             .filter(|(path, need)| **need > Need::Expired && !listed.contains(path.as_str()));
         let linked = self.listed.iter().filter_map(|(_, info)| info.link.as_deref());
-        let doubtful: HashSet<_> =
-            unlisted.map(|(path, _)| path.as_str()).chain(linked).map(name_of).collect();
+        let doubtful: LazyCell<HashSet<_>, _> = LazyCell::new(|| {
+            unlisted.map(|(path, _)| path.as_str()).chain(linked).map(name_of).collect()
+        });
         let is_doubtful = |path: &str| {
-            [&doubtful, &self.elsewhere]
+            [&*doubtful, &self.elsewhere]
                 .iter()
                 .any(|names| !names.is_empty() && names.contains(&name_of(path)))
         };

@@ -18,12 +18,13 @@ use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
 
 use super::footer::{in_names_of, trustworthy};
+use super::next_groups::NextGroups;
 use super::read_ahead::ReadAhead;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::action::DataFile;
 use crate::format::definition::Definition;
-use crate::storage::Storage;
 use crate::storage::reader::{RangeReader, external};
+use crate::storage::{Storage, task};
 
 pub(super) fn object_meta(storage: &Storage, file: &DataFile) -> Result<ObjectMeta> {
     Ok(ObjectMeta {
@@ -42,6 +43,7 @@ pub(super) struct ReaderFactory {
     pub ahead: Option<ReadAhead>,
     /// Every row is read, once, so page indexes and cached footers would be of no use.
     pub is_one_pass: bool,
+    pub may_skip_groups: bool,
 }
 
 impl fmt::Debug for ReaderFactory {
@@ -60,12 +62,18 @@ impl ParquetFileReaderFactory for ReaderFactory {
     ) -> DfResult<Box<dyn AsyncFileReader + Send>> {
         let bytes_scanned = MetricBuilder::new(metrics).counter("bytes_scanned", partition);
         let reader = self.ahead.as_ref().and_then(|ahead| ahead.reader(&file.object_meta));
+        let share = file.range.map_or(0..u64::MAX, |range| range.start as u64..range.end as u64);
+        let memory_limit = self.storage.options.memory_limit.map(|bytes| bytes / task::cores());
+        let next = (!self.storage.is_local())
+            .then(|| NextGroups::new(share, self.may_skip_groups, memory_limit));
         let file = DataFileReader { storage: self.storage.clone(), file: file.object_meta, reader };
         Ok(Box::new(ScanReader {
             file,
             table: self.table.clone(),
             is_one_pass: self.is_one_pass,
             bytes_scanned,
+            footer: None,
+            next,
         }))
     }
 }
@@ -82,6 +90,20 @@ struct ScanReader {
     table: Arc<Definition>,
     is_one_pass: bool,
     bytes_scanned: Count,
+    footer: Option<Arc<ParquetMetaData>>,
+    /// A disk needs none.
+    next: Option<NextGroups>,
+}
+
+impl ScanReader {
+    async fn read(&mut self, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
+        if let Some((next, footer)) = self.next.as_mut().zip(self.footer.as_ref())
+            && let Some(bytes) = next.read(&ranges, footer, self.file.reader()?).await
+        {
+            return bytes.map_err(|error| self.file.name_file(error));
+        }
+        self.file.read(ranges).await
+    }
 }
 
 impl DataFileReader {
@@ -156,7 +178,7 @@ impl AsyncFileReader for ScanReader {
     ) -> BoxFuture<'_, ParquetResult<Vec<Bytes>>> {
         self.bytes_scanned
             .add(ranges.iter().map(|range| range.end.saturating_sub(range.start) as usize).sum());
-        Box::pin(async move { self.file.read(ranges).await.map_err(external) })
+        Box::pin(async move { self.read(ranges).await.map_err(external) })
     }
 
     fn get_metadata<'a>(
@@ -175,7 +197,7 @@ impl AsyncFileReader for ScanReader {
                 }
                 false => self.file.footer_for(&self.table).await,
             };
-            footer.map_err(external)
+            Ok(self.footer.insert(footer.map_err(external)?).clone())
         })
     }
 }

@@ -31,16 +31,20 @@ use super::statistics::ScanStatistics;
 use super::{row_ids, session};
 use crate::error::Result;
 use crate::format::definition::Definition;
-use crate::format::partition;
 use crate::format::schema::Field;
-use crate::log::file_rows::FileRows;
+use crate::format::{partition, sort_order};
+use crate::log::file_rows::{FileRows, Rows};
 use crate::storage::{CONCURRENT_REQUESTS, Storage, task};
+use datafusion::physical_expr::expressions::col;
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 
 /// The columns that identify a row: its file's position in the scan, and its own in the file.
 pub(crate) const FILE_INDEX: &str = "__lakebed_file";
 pub(crate) const ROW_INDEX: &str = "__lakebed_row";
 /// DataFusion splits a scan by size. With this many files it is split even if they are small.
 const MANY_FILES: usize = 32;
+/// So many sorted runs are read side by side and merged, and more are sorted anew.
+const MAX_RUNS: usize = 8;
 /// What one task reads in a row.
 const STRETCH_FILES: usize = 32;
 const STRETCH_BYTES: u64 = 4 << 20;
@@ -65,6 +69,10 @@ pub(crate) struct FileScan<'a> {
     pub pruning: bool,
     /// Whether filters run before the other columns are decoded, which pays if few rows pass.
     pub filter_first: bool,
+    /// Whether the scan's own filters may rule out some of its row groups.
+    pub is_filtered: bool,
+    /// The columns that its rows will be sorted by, which its files may be already.
+    pub wanted_order: &'a [String],
 }
 
 impl<'a> FileScan<'a> {
@@ -82,6 +90,8 @@ impl<'a> FileScan<'a> {
             limit: None,
             pruning: true,
             filter_first: false,
+            is_filtered: false,
+            wanted_order: &[],
         }
     }
 
@@ -214,14 +224,20 @@ impl<'a> FileScan<'a> {
             FileGroup::new(self.partitioned_files(&schema, self.pruning.then_some(&known)).await?);
         let ahead = ReadAhead::new(self.storage, files.iter().map(|file| &file.object_meta));
         let partitions = session.config().target_partitions();
-        let groups =
-            if files.len() >= MANY_FILES { files.split_files(partitions) } else { vec![files] };
+        let (groups, order) = match self.sorted_runs(&files, &schema) {
+            Some((runs, order)) => (runs, vec![order]),
+            None if files.len() >= MANY_FILES => (files.split_files(partitions), Vec::new()),
+            None => (vec![files], Vec::new()),
+        };
         let source = ParquetSource::new(schema)
             .with_table_parquet_options(self.parquet_options())
             .with_parquet_file_reader_factory(Arc::new(ReaderFactory {
                 storage: self.storage.clone(),
                 table: definition.clone(),
                 ahead,
+                may_skip_groups: self.is_filtered
+                    || self.limit.is_some()
+                    || self.files.iter().any(|own| matches!(own.rows, Rows::Only(_))),
                 is_one_pass: !self.pruning && self.files.iter().all(FileRows::is_whole),
             }));
         // The reader factory does all the I/O, so any store that the session knows will do here.
@@ -229,12 +245,29 @@ impl<'a> FileScan<'a> {
             FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))
                 .with_projection_indices(Some(projection))?
                 .with_file_groups(groups)
+                .with_output_ordering(order)
                 .with_expr_adapter(Some(Arc::new(FileColumns)))
                 .with_limit(self.limit);
         if self.pruning {
             config = config.with_statistics(total);
         }
         Ok(DataSourceExec::from_data_source(config.build()))
+    }
+
+    fn sorted_runs(
+        &self,
+        files: &FileGroup,
+        schema: &TableSchema,
+    ) -> Option<(Vec<FileGroup>, LexOrdering)> {
+        let key = |name: &String| {
+            Some(PhysicalSortExpr::new_default(col(name, schema.table_schema()).ok()?))
+        };
+        let order =
+            LexOrdering::new(self.wanted_order.iter().map(key).collect::<Option<Vec<_>>>()?)?;
+        let stored = self.files.iter().map(|rows| &*rows.file);
+        let runs = sort_order::runs(stored, self.wanted_order, self.definition)?;
+        let group = |run: &Vec<usize>| run.iter().map(|at| files[*at].clone()).collect();
+        (runs.len() <= MAX_RUNS).then(|| (runs.iter().map(group).collect(), order))
     }
 
     fn parquet_options(&self) -> TableParquetOptions {

@@ -18,15 +18,20 @@ use super::filters::{Translator, is_partition_filter};
 use super::joins::facts::Facts;
 use super::layout::engine_schema;
 use super::lookup::is_lookup;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::format::action::total_size;
 use crate::format::definition::Definition;
 use crate::format::schema::Field;
 use crate::log::file_rows::FileRows;
 use crate::log::replay::Totals;
 use crate::log::snapshot::Snapshot;
 use crate::log::{AsOf, Log};
+use crate::scan::certainty::split_covered;
 use crate::scan::plan::Split;
 use crate::scan::predicate::Predicate;
+
+/// Less is filtered sooner than a filter is shown to be needless.
+const MIN_PROVEN_BYTES: u64 = 64 << 10;
 
 /// One version of a table, for your own DataFusion session to read. Top-level strings are
 /// `Utf8View`.
@@ -54,6 +59,7 @@ pub struct Provider {
     pub(super) follows: Option<Arc<Log>>,
     /// The only files to read, in place of all the snapshot's.
     splits: Option<Arc<[Split]>>,
+    wanted_order: Vec<String>,
     facts: Arc<OnceCell<Option<Facts>>>,
 }
 
@@ -74,6 +80,7 @@ impl Provider {
             pruning: true,
             follows: None,
             splits: None,
+            wanted_order: Vec::new(),
             facts: Arc::default(),
         }
     }
@@ -84,6 +91,10 @@ impl Provider {
 
     pub(crate) fn only(self, splits: Option<Arc<[Split]>>) -> Self {
         Self { splits, ..self }
+    }
+
+    pub(super) fn wanted_in_order_of(self, columns: Vec<String>) -> Self {
+        Self { wanted_order: if self.pruning { columns } else { Vec::new() }, ..self }
     }
 
     pub(super) async fn load_facts(&self) -> Result<()> {
@@ -129,6 +140,37 @@ impl Provider {
         Ok(Predicate::And(
             filters.iter().map(|filter| translator.translate(filter)).collect::<Result<_>>()?,
         ))
+    }
+
+    /// Those of `conditions` that every row meets in the files that `filters` leave.
+    pub(super) async fn proven<'a>(
+        &self,
+        session: &dyn Session,
+        filters: &[Expr],
+        conditions: Vec<&'a Expr>,
+    ) -> Result<Vec<&'a Expr>> {
+        let (table, mut proven) = (&self.snapshot, Vec::new());
+        if !self.pruning || self.splits.is_some() {
+            return Ok(proven);
+        }
+        let find = async {
+            let files =
+                table.scan().filter(self.predicate(session, filters)?).plan().await?.files();
+            if total_size(&files) < MIN_PROVEN_BYTES {
+                return Ok(proven);
+            }
+            for condition in conditions {
+                let predicate = self.predicate(session, std::slice::from_ref(condition))?;
+                let is_covered = async |files: &[_]| {
+                    let split = split_covered(files.to_vec(), &predicate, table.definition()).await;
+                    split.map(|(_, doubtful)| doubtful.is_empty())
+                };
+                let is_proven = is_covered(&files[..1]).await? && is_covered(&files[1..]).await?;
+                proven.extend(is_proven.then_some(condition));
+            }
+            Ok(proven)
+        };
+        find.await.map_err(|error: Error| error.in_table(&table.storage().name))
     }
 
     /// Whether the choice of files leaves nothing for `filter` to do.
@@ -180,11 +222,14 @@ impl Provider {
         let filter_first = is_lookup(&predicate, &self.snapshot, &files).await?;
         let files = files.into_iter().map(FileRows::live).collect();
         // Rows can only be counted towards the limit if no filter is left to apply to them.
-        let limit = limit.filter(|_| filters.iter().all(|filter| self.settles(filter)));
+        let is_filtered = !filters.iter().all(|filter| self.settles(filter));
+        let limit = limit.filter(|_| !is_filtered);
         FileScan {
             limit,
             pruning: self.pruning,
             filter_first,
+            is_filtered,
+            wanted_order: &self.wanted_order,
             ..FileScan::new(self.snapshot.storage(), &self.definition, files, columns)
         }
         .plan(session)

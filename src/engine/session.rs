@@ -14,8 +14,9 @@ use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::prelude::SessionConfig;
 
-use super::dense_groups::DenseGroups;
+use super::last_rewrites::LastRewrites;
 use super::sieve::SieveJoins;
+use super::stand_ins::StandIns;
 use super::{joins, spark};
 use crate::error::Result;
 
@@ -50,7 +51,7 @@ fn unlimited() -> SessionState {
     /// Few cores gain less from building a hash table in parts than splitting both sides costs.
     const SHARED_ROWS_BY_CORES: usize = 4 << 20;
 
-    let mut state = builder().with_physical_optimizer_rule(Arc::new(DenseGroups)).build();
+    let mut state = builder(false).build();
     let options = state.config_mut().options_mut();
     options.execution.perfect_hash_join_small_build_threshold = ARRAY_KEYS;
     let (rows, optimizer) =
@@ -66,14 +67,14 @@ fn limited(bytes: usize) -> Result<SessionState> {
     let runtime = RuntimeEnvBuilder::new()
         .with_memory_pool(Arc::new(FairSpillPool::new(bytes)))
         .build_arc()?;
-    let mut state = builder().with_runtime_env(runtime).build();
+    let mut state = builder(true).with_runtime_env(runtime).build();
     let execution = &mut state.config_mut().options_mut().execution;
     execution.sort_spill_reservation_bytes =
         execution.sort_spill_reservation_bytes.min(bytes / 8 / execution.target_partitions);
     Ok(state)
 }
 
-fn builder() -> SessionStateBuilder {
+fn builder(has_memory_limit: bool) -> SessionStateBuilder {
     let config = SessionConfig::new()
         .with_default_catalog_and_schema(CATALOG, DEFAULT_SCHEMA)
         // `names` gives every identifier its stored spelling instead.
@@ -91,6 +92,8 @@ fn builder() -> SessionStateBuilder {
             .with_config(config)
             .with_default_features()
             .with_optimizer_rules(joins::rules())
-            .with_physical_optimizer_rule(Arc::new(SieveJoins)),
+            .with_query_planner(Arc::new(LastRewrites))
+            .with_physical_optimizer_rule(Arc::new(SieveJoins))
+            .with_physical_optimizer_rule(Arc::new(StandIns { has_memory_limit })),
     )
 }

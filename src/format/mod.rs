@@ -33,9 +33,12 @@ pub(crate) mod row_tracking;
 pub(crate) mod schema;
 pub(crate) mod schema_json;
 pub(crate) mod setting;
+#[cfg(feature = "engine")]
+pub(crate) mod sort_order;
 pub(crate) mod stats;
 pub(crate) mod stats_json;
 mod stats_layout;
+pub(crate) mod stored_chunk;
 pub(crate) mod text;
 #[cfg(feature = "files")]
 pub(crate) mod time_pattern;

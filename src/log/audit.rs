@@ -9,7 +9,7 @@ use foldhash::fast::FixedState;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 
-use super::checkpoint::Checkpoint;
+use super::checkpoint::{Checkpoint, Detail};
 use super::checksum;
 use super::commit_file::CommitFile;
 use super::listing::{LOG_DIRECTORY, Listing, LogFile, checkpoint_hint, checksum_uri, commit_uri};
@@ -69,7 +69,7 @@ impl Replay {
         let (checkpoint, mut replay) =
             (Checkpoint::open(storage, version, parts).await?, Self::default());
         replay.apply(&Actions { removes: Vec::new(), ..checkpoint.actions.clone() });
-        let mut pieces = checkpoint.file_actions();
+        let mut pieces = checkpoint.file_actions(Detail::Whole);
         while let Some(Actions { adds, .. }) = pieces.try_next().await? {
             replay.apply(&Actions { adds, ..Actions::default() });
         }

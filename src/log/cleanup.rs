@@ -29,9 +29,7 @@ pub(super) async fn clean_up(latest: &Snapshot) -> Result<()> {
         return Ok(());
     }
     let files = storage.list(LOG_DIRECTORY, "").await?;
-    let listing = Listing::of(
-        files.iter().map(|(name, info)| (name.as_str(), info.as_ref().map(|i| i.modified_ms))),
-    );
+    let listing = Listing::of_listed(&files);
     let cutoff_ms =
         midnight(storage.now_ms().saturating_sub(properties.log_retention_ms.max(MIN_AGE_MS)));
     let Some(oldest_kept) = oldest_to_keep(latest, &listing, cutoff_ms).await? else {

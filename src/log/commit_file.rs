@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::{Map, Value as Json};
 
 use super::listing::{commit_uri, compaction_uri};
 use crate::error::{Error, Result, optional};
 use crate::format::Version;
-use crate::format::action::Actions;
+use crate::format::action::{Action, Actions};
 use crate::storage::{CONCURRENT_REQUESTS, Stamp, Storage, task};
 
 /// Beyond this size a commit is worth parsing on another thread.
@@ -92,7 +93,32 @@ impl CommitFile {
 
     /// The time that the commit records, under in-commit timestamps.
     pub fn in_commit_timestamp(&self) -> Option<i64> {
-        self.actions.info.get(IN_COMMIT_TIMESTAMP)?.as_i64()
+        in_commit_timestamp(&self.actions.info)
+    }
+}
+
+pub(super) fn in_commit_timestamp(info: &Map<String, Json>) -> Option<i64> {
+    info.get(IN_COMMIT_TIMESTAMP)?.as_i64()
+}
+
+/// A commit's `commitInfo`. Writers put it first, so the rest of a large commit is seldom read.
+pub(super) async fn read_info(
+    storage: &Storage,
+    version: Version,
+) -> Result<Option<Map<String, Json>>> {
+    let first_info = |start: &[u8]| {
+        let first = serde_json::Deserializer::from_slice(start).into_iter::<Action>().next()?;
+        first.ok()?.commit_info?.as_object().cloned()
+    };
+    let (uri, mut found) = (commit_uri(version), None);
+    let is_enough = |start: &[u8]| {
+        start.len() >= LARGE_COMMIT_BYTES
+            && found.get_or_insert_with(|| first_info(start)).is_some()
+    };
+    let read = optional(storage.read_lines_until(&uri, is_enough).await);
+    match (read.map_err(|error| error.context(&uri))?, found.flatten()) {
+        (Some((bytes, _)), None) => Ok(Some(parse(bytes, &uri).await?.info)),
+        (_, found) => Ok(found),
     }
 }
 

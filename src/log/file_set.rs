@@ -142,6 +142,13 @@ impl FileSet {
         })
     }
 
+    /// Bounds for each of `leaves` that hold in all the files, where they are known without reading.
+    pub fn envelope(&self, leaves: &[Leaf]) -> Option<Stats> {
+        let Source::Checkpoint(stretch) = &self.source else { return None };
+        let columns = leaves.iter().map(|leaf| stretch.envelope(leaf)).collect();
+        Some(Stats { num_records: Int64Array::new_null(1), columns })
+    }
+
     pub(super) async fn sizes(&self) -> Result<Int64Array> {
         match &self.source {
             Source::Listed(files) => Ok(files.iter().map(|file| Some(file.size as i64)).collect()),

@@ -6,7 +6,7 @@ use chrono::{DateTime, SecondsFormat, Utc};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Map, Value as Json};
 
-use super::commit_file::CommitFile;
+use super::commit_file::{in_commit_timestamp, read_info};
 use super::listing::{Listing, commit_uri};
 use super::snapshot::Snapshot;
 use crate::error::{Error, Result, optional};
@@ -70,11 +70,11 @@ pub(crate) async fn commit_time_ms(
 ) -> Result<Option<i64>> {
     let storage = latest.storage();
     if in_commit_times_from(latest).is_some_and(|first| version >= first) {
-        let commit = match latest.tail().last().filter(|commit| commit.first_version == version) {
-            Some(loaded) => Some(loaded.clone()),
-            None => CommitFile::read(storage, version).await?,
+        let recorded = match latest.tail().last().filter(|commit| commit.first_version == version) {
+            Some(loaded) => loaded.in_commit_timestamp(),
+            None => read_info(storage, version).await?.and_then(|info| in_commit_timestamp(&info)),
         };
-        listed_ms = commit.and_then(|commit| commit.in_commit_timestamp()).or(listed_ms);
+        listed_ms = recorded.or(listed_ms);
     }
     match listed_ms {
         Some(ms) => Ok(Some(ms)),
@@ -125,7 +125,7 @@ impl CommitTimes {
             .0
             .last()
             .map_or((0, i64::MIN), |(version, at)| (version + 1, at.timestamp_millis()));
-        let mut listing = Listing::from_version(latest.storage(), next).await?;
+        let mut listing = Listing::with_times(latest.storage(), next).await?;
         listing.commits.retain(|version, _| *version <= latest.version());
         self.0.extend(commit_times(latest, &listing, previous_ms).await?);
         Ok(())
@@ -154,17 +154,12 @@ fn cleaned_up(version: Version) -> Error {
 
 pub(crate) async fn history(latest: &Snapshot, limit: Option<usize>) -> Result<Vec<HistoryEntry>> {
     let storage: &Storage = latest.storage();
-    let mut times =
-        commit_times(latest, &Listing::from_version(storage, 0).await?, i64::MIN).await?;
+    let mut times = commit_times(latest, &Listing::with_times(storage, 0).await?, i64::MIN).await?;
     times.reverse();
     times.truncate(limit.unwrap_or(usize::MAX));
     let entry = |(version, timestamp)| async move {
-        let commit = CommitFile::read(storage, version).await?;
-        Ok::<_, Error>(commit.map(|commit| HistoryEntry {
-            version,
-            timestamp,
-            info: commit.actions.info.clone(),
-        }))
+        let info = read_info(storage, version).await?;
+        Ok::<_, Error>(info.map(|info| HistoryEntry { version, timestamp, info }))
     };
     let entries: Vec<_> =
         stream::iter(times).map(entry).buffered(CONCURRENT_REQUESTS).try_collect().await?;
@@ -173,7 +168,7 @@ pub(crate) async fn history(latest: &Snapshot, limit: Option<usize>) -> Result<V
 
 /// The last version committed at or before `time`.
 pub(super) async fn version_at(latest: &Snapshot, time: DateTime<Utc>) -> Result<Version> {
-    let listing = Listing::from_version(latest.storage(), 0).await?;
+    let listing = Listing::with_times(latest.storage(), 0).await?;
     let mut times = commit_times(latest, &listing, i64::MIN).await?;
     times.retain(|(version, _)| Some(*version) >= listing.earliest());
     if let Some((version, _)) = times.iter().rfind(|(_, committed)| *committed <= time) {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::format::Version;
-use crate::storage::Storage;
+use crate::storage::{FileInfo, Storage};
 
 pub(crate) const LOG_DIRECTORY: &str = "_delta_log";
 pub(super) const SIDECAR_DIRECTORY: &str = "_delta_log/_sidecars";
@@ -82,6 +82,11 @@ impl LogFile {
     }
 }
 
+/// What the names of `first` and all later versions sort after.
+fn name_before(first: Version) -> String {
+    if first == 0 { String::new() } else { format!("{first:020}") }
+}
+
 #[derive(Default)]
 pub(super) struct Listing {
     /// With modification times, if the listing gave them.
@@ -94,22 +99,30 @@ pub(super) struct Listing {
 
 impl Listing {
     pub async fn from_version(storage: &Storage, first: Version) -> Result<Self> {
-        let after = if first == 0 { String::new() } else { format!("{first:020}") };
-        let files = storage.list(LOG_DIRECTORY, &after).await?;
-        Ok(Self::of(
+        Ok(Self::of_listed(&storage.list(LOG_DIRECTORY, &name_before(first)).await?))
+    }
+
+    /// The same with the time of every commit that is still there.
+    pub async fn with_times(storage: &Storage, first: Version) -> Result<Self> {
+        let (after, is_commit) = (name_before(first), |name: &str| name.ends_with(".json"));
+        Ok(Self::of_listed(&storage.list_with_info(LOG_DIRECTORY, &after, is_commit).await?))
+    }
+
+    pub fn of_listed(files: &[(String, Option<FileInfo>)]) -> Self {
+        Self::of(
             files.iter().map(|(name, info)| (name.as_str(), info.as_ref().map(|i| i.modified_ms))),
-        ))
+        )
     }
 
     /// From each file's name and modification time.
     pub fn of<'a>(files: impl Iterator<Item = (&'a str, Option<i64>)>) -> Self {
-        let mut listing = Self::default();
+        let (mut listing, mut commits) = (Self::default(), Vec::new());
         let mut parts = BTreeMap::<(Version, usize), BTreeMap<usize, String>>::new();
         for (name, modified_ms) in files {
             let Some((version, kind)) = LogFile::named(name) else { continue };
             let uri = || format!("{LOG_DIRECTORY}/{name}");
             match kind {
-                LogFile::Commit => drop(listing.commits.insert(version, modified_ms)),
+                LogFile::Commit => commits.push((version, modified_ms)),
                 LogFile::CheckpointPart(part, of) if (1..=of).contains(&part) => {
                     parts.entry((version, of)).or_default().insert(part, uri());
                 }
@@ -122,6 +135,7 @@ impl Listing {
                 _ => {}
             }
         }
+        listing.commits = commits.into_iter().collect();
         // The classic one goes first, since that is what replaces a damaged checkpoint.
         for ((version, _), files) in
             parts.into_iter().rev().filter(|((_, of), files)| files.len() == *of)

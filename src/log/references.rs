@@ -2,11 +2,12 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::checkpoint::Detail;
 use super::checkpoint::state::{State, Tail};
 use super::commit_file::CommitFile;
-use super::listing::{Listing, commit_uri};
+use super::listing::Listing;
 use super::snapshot::Snapshot;
-use crate::error::{Error, Result, optional};
+use crate::error::{Error, Result};
 use crate::format::Version;
 use crate::format::action::{Actions, DeletionVector};
 use crate::storage::CONCURRENT_REQUESTS;
@@ -61,8 +62,9 @@ impl Snapshot {
         // This also holds the log against its checksum, and gets around a damaged checkpoint.
         let live_files = self.with_files(|index| async move { Ok(index.len()) }).await?;
         let (storage, (checkpoint, tail)) = (self.storage(), self.sources());
-        let mut state =
-            State::read(storage, checkpoint, Tail::Loaded(tail.to_vec())).await?.file_actions();
+        let mut state = State::read(storage, checkpoint, Tail::Loaded(tail.to_vec()))
+            .await?
+            .file_actions(Detail::Identity);
         let mut seen = 0;
         while let Some(Actions { adds, removes, .. }) = state.try_next().await? {
             seen += adds.len();
@@ -83,27 +85,11 @@ impl Snapshot {
         }
 
         // A tombstone may have been dropped, or be dated long before its commit.
-        let time = |(version, listed_ms): (Version, Option<i64>)| async move {
-            let stored = || async { optional(storage.info(&commit_uri(version)).await) };
-            let ms = if listed_ms.is_some() {
-                listed_ms
-            } else {
-                stored().await?.map(|info| info.modified_ms)
-            };
-            Ok::<_, Error>((version, ms.unwrap_or(i64::MIN)))
-        };
-        let mut listed = Listing::from_version(storage, 0).await?.commits;
-        listed.retain(|version, _| *version <= self.version());
-        let times: Vec<_> = stream::iter(listed)
-            .map(time)
-            .buffered(CONCURRENT_REQUESTS)
-            .boxed()
-            .try_collect()
-            .await?;
+        let times = Listing::with_times(storage, 0).await?.commits;
         let first_after = |ms: i64| {
+            let mut times = times.range(..=self.version());
             times
-                .iter()
-                .find(|(_, at)| *at > ms)
+                .find(|(_, at)| **at > Some(ms))
                 .map_or(self.version() + 1, |(version, _)| *version)
         };
         let first_recent = first_after(cutoff_ms);

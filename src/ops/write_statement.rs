@@ -28,7 +28,7 @@ use crate::write::Written;
 use crate::write::source::{Source, Tally};
 #[cfg(feature = "engine")]
 use crate::{
-    engine::file_scan::FileScan, engine::sort::sorted, format::schema::Field,
+    engine::file_scan::FileScan, engine::sort::sorted, format::schema::Field, format::sort_order,
     log::file_rows::FileRows,
 };
 
@@ -213,6 +213,12 @@ async fn write(
                 .await?;
     }
     let (written, outcome) = rows.write(&log.storage, settings.files, settings.dry_run).await?;
+    #[cfg(feature = "engine")]
+    let written = {
+        let (mut written, run) = (written, || log.storage.unique_id());
+        sort_order::mark(&mut written.files, &settings.sort_by, &definition, run);
+        written
+    };
     Ok(Prepared { written, incoming, definition, outcome })
 }
 

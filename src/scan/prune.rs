@@ -23,6 +23,8 @@ use crate::log::replay::LiveFiles;
 /// Once partitions leave fewer than one file in this many, statistics are read for those files
 /// alone, not as whole columns.
 const FEW_FILES_RATIO: usize = 16;
+/// Fewer files are quickly tested one by one, which tells better what each step is good for.
+const MANY_FILES: usize = 1000;
 
 /// A predicate bound to a table: one test for each of its conjuncts.
 pub(crate) struct Pruner {
@@ -89,6 +91,10 @@ impl Pruner {
         mut live: LiveFiles,
     ) -> Result<(Vec<Arc<DataFile>>, Vec<PruningStep>)> {
         let mut steps = self.steps.clone();
+        if let Some(at) = self.step_that_skips_all(&live)? {
+            steps[at].files_skipped = live.rows.count_set_bits();
+            return Ok((Vec::new(), steps));
+        }
         let mut loaded: Option<(PruningMethod, Columns)> = None;
         for (step, test) in steps.iter_mut().zip(&self.tests) {
             let before = live.rows.count_set_bits();
@@ -117,6 +123,28 @@ impl Pruner {
             step.files_skipped = before - files.len();
         }
         Ok((files, steps))
+    }
+
+    fn step_that_skips_all(&self, live: &LiveFiles) -> Result<Option<usize>> {
+        let is_large = live.set.len() >= MANY_FILES;
+        let Some(envelope) = is_large.then(|| live.set.envelope(&self.leaves)).flatten() else {
+            return Ok(None);
+        };
+        let ranges = |column| Ranges::of_stats(column, &envelope.num_records);
+        let stats = envelope.columns.iter().map(ranges).collect::<Result<_>>()?;
+        let (partitions, partition_ranges, derived) = Default::default();
+        let columns =
+            Columns { definition: &self.definition, partitions, partition_ranges, stats, derived };
+        let needs_more = |test: &Test| {
+            matches!(test, Test::Partitions(..))
+                || matches!(test.operand(), Some(Operand::Partition(_) | Operand::Derived(_)))
+        };
+        for (at, test) in self.tests.iter().enumerate().filter(|(_, test)| !test.any(&needs_more)) {
+            if !columns.passing(test, &BooleanBuffer::new_set(1))?.value(0) {
+                return Ok(Some(at));
+            }
+        }
+        Ok(None)
     }
 
     async fn load(&self, live: &LiveFiles, method: PruningMethod) -> Result<Columns<'_>> {

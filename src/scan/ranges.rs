@@ -1,7 +1,7 @@
 //! What one column may hold in each of a set of files, and which tests that can pass.
 
 use arrow::array::{Array, ArrayRef, BooleanArray, Int64Array, Scalar, make_comparator};
-use arrow::buffer::BooleanBuffer;
+use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::SortOptions;
 use arrow::compute::kernels::cmp;
 
@@ -72,10 +72,10 @@ impl Ranges {
 
     /// The files that have values but lack a bound for them.
     pub fn unbounded(&self) -> BooleanBuffer {
-        let unknown = BooleanBuffer::collect_bool(self.min.len(), |row| {
-            self.min.is_null(row) || self.max.is_null(row)
-        });
-        &unknown & &self.may_have_value
+        match NullBuffer::union(self.min.nulls(), self.max.nulls()) {
+            Some(known) => &!known.inner() & &self.may_have_value,
+            None => BooleanBuffer::new_unset(self.min.len()),
+        }
     }
 
     pub fn may_compare(&self, comparison: Comparison, value: &ArrayRef) -> Result<BooleanBuffer> {

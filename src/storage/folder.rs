@@ -13,11 +13,19 @@ use crate::error::{Error, Result, optional};
 impl Storage {
     /// Each file's path from the root, unescaped, in order. Symbolic links are not followed.
     pub async fn walk(&self) -> Result<Vec<(String, FileInfo)>> {
+        self.walk_except(|_| false).await
+    }
+
+    /// The same, which may leave out the files whose path `is_needless`.
+    pub async fn walk_except(
+        &self,
+        is_needless: fn(&str) -> bool,
+    ) -> Result<Vec<(String, FileInfo)>> {
         let mut files = match self.on_disk(&self.root.path)? {
             Some(root) => {
                 task::blocking(move || {
                     let mut files = Vec::new();
-                    walk_disk(&root, "", &mut files).map(|()| files)
+                    walk_disk(&root, "", is_needless, &mut files).map(|()| files)
                 })
                 .await?
             }
@@ -139,7 +147,12 @@ impl Storage {
     }
 }
 
-fn walk_disk(directory: &Path, prefix: &str, files: &mut Vec<(String, FileInfo)>) -> Result<()> {
+fn walk_disk(
+    directory: &Path,
+    prefix: &str,
+    is_needless: fn(&str) -> bool,
+    files: &mut Vec<(String, FileInfo)>,
+) -> Result<()> {
     for entry in optional(fs::read_dir(directory).map_err(Error::from))
         .map_err(|error| error.context(directory.display()))?
         .into_iter()
@@ -147,8 +160,13 @@ fn walk_disk(directory: &Path, prefix: &str, files: &mut Vec<(String, FileInfo)>
     {
         let entry = entry.map_err(|error| failed(directory, error))?;
         let path = format!("{prefix}{}", entry.file_name().to_string_lossy());
+        if is_needless(&path) && entry.file_type().is_ok_and(|kind| kind.is_file()) {
+            continue;
+        }
         match optional(entry.metadata().map_err(Error::from))? {
-            Some(found) if found.is_dir() => walk_disk(&entry.path(), &format!("{path}/"), files)?,
+            Some(found) if found.is_dir() => {
+                walk_disk(&entry.path(), &format!("{path}/"), is_needless, files)?
+            }
             Some(found) if found.is_symlink() => {
                 let target = entry.path().canonicalize().unwrap_or_default();
                 let link =

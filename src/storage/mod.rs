@@ -7,6 +7,7 @@ mod background;
 mod cloud;
 #[cfg(any(feature = "s3", feature = "azure", feature = "gcs"))]
 mod cloud_settings;
+mod directory;
 mod disk;
 pub(crate) mod environment;
 #[cfg(feature = "files")]
@@ -29,7 +30,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
@@ -197,35 +198,6 @@ impl Storage {
             Some(path) => FileInfo::local(&fs::metadata(path)?),
             None => Ok(self.store.head(&path).await?.into()),
         }
-    }
-
-    /// The files directly in `directory` whose names sort after `after`, in no order. A store
-    /// gives their details for free; a disk does not.
-    pub async fn list(
-        &self,
-        directory: &str,
-        after: &str,
-    ) -> Result<Vec<(String, Option<FileInfo>)>> {
-        let prefix = self.locate(directory)?;
-        let Some(path) = self.on_disk(&prefix)? else {
-            let listing = match after {
-                "" => self.store.list(Some(&prefix)),
-                _ => self.store.list_with_offset(Some(&prefix), &prefix.clone().join(after)),
-            };
-            let depth = prefix.parts().count() + 1;
-            let named = listing.try_filter_map(|meta| async move {
-                let name =
-                    meta.location.filename().filter(|_| meta.location.parts().count() == depth);
-                Ok(name.map(str::to_owned).map(|name| (name, Some(meta.into()))))
-            });
-            return Ok(named.try_collect().await?);
-        };
-        let mut files = Vec::new();
-        for entry in optional(fs::read_dir(path).map_err(Error::from))?.into_iter().flatten() {
-            let name = entry?.file_name().into_string().ok();
-            files.extend(name.filter(|name| name.as_str() > after).map(|name| (name, None)));
-        }
-        Ok(files)
     }
 
     /// Refuses a store in which [`Self::put_if_absent`] cannot be relied on.

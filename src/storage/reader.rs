@@ -118,7 +118,7 @@ impl RangeReader {
         }
     }
 
-    async fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+    pub async fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         if ranges.iter().any(|range| range.start > range.end || range.end > self.size) {
             return Err(cut_short());
         }

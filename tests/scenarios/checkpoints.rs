@@ -3,6 +3,7 @@
 use std::fs;
 
 use lakebed::ErrorKind;
+use parquet::file::metadata::ParquetMetaDataReader;
 use serde_json::{Value as Json, json};
 
 use crate::support::{Scratch, assert_fails};
@@ -127,4 +128,83 @@ async fn commits_that_are_read_in_pieces_reconcile_as_whole_ones_do() {
         (&hint["numOfAddFiles"], &hint["size"], hint.get("parts")),
         (&json!(7000), &json!(8002), None)
     );
+}
+
+/// The rows in each row group of a checkpoint, and where a column starts that only copying reads.
+fn row_groups(t: &Scratch, version: u64) -> Vec<(i64, usize)> {
+    let file = fs::File::open(t.log_file(version, "checkpoint.parquet")).unwrap();
+    let footer = ParquetMetaDataReader::new().parse_and_finish(&file).unwrap();
+    let groups = footer.row_groups().iter();
+    groups.map(|group| (group.num_rows(), group.column(4).data_page_offset() as usize)).collect()
+}
+
+#[tokio::test]
+async fn a_row_group_is_taken_over_unless_a_file_in_it_changed_or_it_is_damaged() {
+    let t = Scratch::after("CREATE TABLE $t (id LONG)").await;
+    let add = |n: u64, size: u64| {
+        let stats = json!({"numRecords": 1, "minValues": {"id": n}, "maxValues": {"id": n}, "nullCount": {"id": 0}});
+        json!({"add": {"path": format!("a%20{n}.parquet"), "size": size, "stats": stats.to_string()}})
+    };
+    let checkpointed = async |version: u64, actions: Vec<Json>| {
+        put_lines(&t, version, "json", actions);
+        assert_eq!(t.reopen().checkpoint().await.unwrap(), version);
+        let totals = t.reopen().snapshot().await.unwrap().totals().await.unwrap();
+        let groups: Vec<_> = row_groups(&t, version).into_iter().map(|(rows, _)| rows).collect();
+        (totals.files, totals.bytes, groups)
+    };
+    let first = checkpointed(1, (0..33_000).map(|n| add(n, 1)).collect()).await;
+    assert_eq!(first, (33_000, 33_000, vec![2, 33_000]));
+    // A group that is copied takes in no new file.
+    assert_eq!(checkpointed(2, vec![add(40_000, 1)]).await, (33_001, 33_001, vec![2, 33_000, 1]));
+    assert_eq!((t.files_for("id = 31000").await, t.files_for("id = 35000").await), (1, 0));
+
+    let path = t.log_file(2, "checkpoint.parquet");
+    let (mut bytes, start) = (fs::read(&path).unwrap(), row_groups(&t, 2)[1].1);
+    bytes[start..start + 16].fill(0xFF);
+    fs::write(&path, bytes).unwrap();
+    assert_eq!(checkpointed(3, vec![add(40_001, 1)]).await, (33_002, 33_002, vec![2, 33_000, 2]));
+    assert_eq!(t.files_for("id = 31000").await, 1);
+
+    let spelled_otherwise = json!({"add": {"path": "a 5.parquet", "size": 11}});
+    assert_eq!(checkpointed(4, vec![spelled_otherwise]).await, (33_002, 33_012, vec![2, 33_002]));
+}
+
+#[tokio::test]
+async fn the_history_of_a_large_commit_is_found_wherever_it_stands() {
+    let t = Scratch::after("CREATE TABLE $t (id LONG)").await;
+    let adds = || (0..3000).map(|n| json!({"add": {"path": format!("{n:0200}"), "size": 1}}));
+    let info = |operation: &str| [json!({"commitInfo": {"operation": operation}})];
+    put_lines(&t, 1, "json", info("FIRST").into_iter().chain(adds()));
+    put_lines(&t, 2, "json", adds().chain(info("LAST")));
+    put_lines(&t, 3, "json", adds());
+    let history = t.reopen().history(Some(3)).await.unwrap();
+    let operations: Vec<_> = history.iter().map(|entry| entry.operation()).collect();
+    assert_eq!(operations, [None, Some("LAST"), Some("FIRST")]);
+}
+
+#[tokio::test]
+async fn a_stretch_is_skipped_only_by_bounds_that_all_its_files_have() {
+    let t = Scratch::after("CREATE TABLE $t (id LONG, day DATE, at TIMESTAMP, n INT)").await;
+    let add = |id: u64| {
+        let mut bounds = json!({"id": id, "day": "2027-01-02", "at": "2027-01-02T00:00:00.001Z"});
+        bounds["n"] = if id == 1500 { Json::Null } else { json!(1) };
+        let stats = json!({"numRecords": 1, "minValues": bounds, "maxValues": bounds});
+        json!({"add": {"path": format!("{id}.parquet"), "size": 1, "stats": stats.to_string()}})
+    };
+    put_lines(&t, 1, "json", (1000..2500).map(add));
+    t.reopen().checkpoint().await.unwrap();
+    let cases = [
+        ("id < 1000", 0),
+        ("id <= 1000", 1),
+        ("id IN (3, 2499)", 1),
+        ("id > 2499 OR day = '2027-01-02'", 1500),
+        ("day <> '2027-01-02'", 0),
+        ("at >= '2027-01-02 00:00:00.001999'", 1500),
+        ("at >= '2027-01-02 00:00:00.002'", 0),
+        ("n = 2", 1),
+        ("id IS NULL", 1500),
+    ];
+    for (condition, files) in cases {
+        assert_eq!(t.files_for(condition).await, files, "{condition}");
+    }
 }

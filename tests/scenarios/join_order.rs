@@ -63,3 +63,25 @@ async fn no_order_changes_the_rows() {
         assert_eq!(t.sql(&query.replace('$', "")).await.unwrap(), as_written, "{query}");
     }
 }
+
+#[tokio::test]
+async fn counts_of_distinct_strings_decide_which_join_comes_first() {
+    let t = Scratch::after(
+        "CREATE TABLE sales AS SELECT 'i' || id % 400 AS item, 's' || id % 400 AS shop FROM range(8000);
+         CREATE TABLE items AS SELECT 'i' || id AS id, 'k' || id % 2 AS few, 'k' || id % 80 AS many FROM range(400);
+         CREATE TABLE shops AS SELECT 's' || id AS id, 'k' || id % 2 AS few, 'k' || id % 80 AS many FROM range(400)",
+    )
+    .await;
+    for (condition, first, second) in [
+        ("b.few = 'k1' AND c.many = 'k1'", "a.shop", "a.item"),
+        ("b.many = 'k1' AND c.few = 'k1'", "a.item", "a.shop"),
+    ] {
+        let query = format!(
+            "SELECT count(*) FROM sales a JOIN items b ON a.item = b.id JOIN shops c ON a.shop = c.id WHERE {condition}"
+        );
+        let plan = &t.sql(&format!("EXPLAIN {query}")).await.unwrap()[1];
+        let depth = |key: &str| plan.lines().find(|line| line.contains(key)).unwrap().find("Inner");
+        assert!(depth(first) > depth(second), "{plan}");
+        assert_eq!(t.sql(&query).await.unwrap(), ["100"]);
+    }
+}

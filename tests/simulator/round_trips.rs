@@ -107,6 +107,22 @@ fn a_query_reads_only_the_files_that_it_needs_and_all_at_once() {
 }
 
 #[test]
+fn row_groups_are_fetched_together_unless_a_filter_may_skip_them() {
+    Meter::run(|meter| async move {
+        const ROWS: i64 = 12 * 131_072;
+        let (ids, mut random) = (rows(0..ROWS, 0), fastrand::Rng::with_seed(0));
+        let noise = Int64Array::from_iter_values((0..ROWS).map(|_| random.i64(0..1 << 20)));
+        let columns = [("id", ids.column(0).clone()), ("noise", Arc::new(noise))];
+        meter.new_handle().append(RecordBatch::try_from_iter(columns).unwrap()).await.unwrap();
+        let table = meter.new_handle();
+        let all = table.read().collect().await.unwrap();
+        assert_eq!(all.iter().map(RecordBatch::num_rows).sum::<usize>(), ROWS as usize);
+        meter.expect((2, 13), table.read().collect()).await;
+        meter.expect((2, 2), table.read().filter("id < 131072").collect()).await;
+    });
+}
+
+#[test]
 fn a_large_file_takes_one_request_for_its_footer_and_one_for_neighbouring_columns() {
     Meter::run(|meter| async move {
         meter.new_handle().append(rows(0..50_000, 8)).await.unwrap();
@@ -153,7 +169,7 @@ fn a_large_checkpoint_is_read_a_few_columns_at_a_time() {
         table.checkpoint().await.unwrap();
 
         let snapshot = meter.expect((3, 5), meter.new_handle().snapshot()).await;
-        let plan = meter.expect((1, 1), snapshot.scan().filter(col("id").eq(777)).plan()).await;
+        let plan = meter.expect((1, 2), snapshot.scan().filter(col("id").eq(777)).plan()).await;
         assert_eq!(plan.splits.len(), 1);
     });
 }

@@ -18,13 +18,29 @@ const OF_ANYTHING: f64 = 0.4;
 #[derive(Clone, Copy)]
 pub(super) struct Domain {
     pub table_rows: f64,
-    range: (f64, f64),
+    range: Option<(f64, f64)>,
+    distinct: Option<f64>,
 }
 
 impl Domain {
-    /// At most so many.
-    pub fn values(self) -> f64 {
-        (self.range.1 - self.range.0 + 1.0).min(self.table_rows).max(1.0)
+    fn most_values(self) -> f64 {
+        self.range
+            .map_or(self.table_rows, |(low, high)| high - low + 1.0)
+            .min(self.table_rows)
+            .max(1.0)
+    }
+
+    fn values(self) -> f64 {
+        self.distinct.map_or(self.most_values(), |count| count.max(1.0))
+    }
+
+    /// The share of the pairs of rows that are equal in the two. Unless both are counted, a key is
+    /// taken to point into the side that has fewer values, as a foreign key does.
+    pub fn share_equal(self, other: Self) -> f64 {
+        match self.distinct.and(other.distinct) {
+            Some(_) => 1.0 / self.values().max(other.values()),
+            None => 1.0 / self.most_values().min(other.most_values()),
+        }
     }
 }
 
@@ -52,10 +68,11 @@ impl Estimate {
     ) -> Option<(&'a Expr, (f64, f64))> {
         let Expr::BinaryExpr(BinaryExpr { left, op, right }) = condition else { return None };
         let (domain, constant) = (self.domain(left, schema)?, right.as_literal()?);
+        let (low, high) = domain.range?;
         let ScalarValue::Int64(Some(constant)) = constant.cast_to(&ArrowType::Int64).ok()? else {
             return None;
         };
-        let (low, high) = domain.range;
+
         let at = ((constant as f64 - low) / (high - low + 1.0)).clamp(0.0, 1.0);
         let stretch = match op {
             Operator::Lt | Operator::LtEq => (0.0, at),
@@ -76,14 +93,18 @@ impl Estimate {
                 }
                 continue;
             }
+            let of_one_value = |value: &Expr| {
+                let counted = self.domain(value, schema).filter(|domain| domain.distinct.is_some());
+                counted.map_or(OF_EQUALITY, |domain| 1.0 / domain.values())
+            };
             share *= match part {
                 Expr::BinaryExpr(BinaryExpr { op: Operator::Or, .. }) => {
                     let cases = datafusion::logical_expr::utils::split_binary(part, Operator::Or);
                     cases.iter().map(|case| self.share(case, schema)).sum::<f64>().min(1.0)
                 }
-                Expr::BinaryExpr(BinaryExpr { op: Operator::Eq, .. }) => OF_EQUALITY,
+                Expr::BinaryExpr(BinaryExpr { op: Operator::Eq, left, .. }) => of_one_value(left),
                 Expr::InList(list) if !list.negated => {
-                    (OF_EQUALITY * list.list.len() as f64).min(OF_ANYTHING)
+                    (of_one_value(&list.expr) * list.list.len() as f64).min(OF_ANYTHING)
                 }
                 Expr::Like(like) if !like.negated => OF_PATTERN,
                 Expr::BinaryExpr(BinaryExpr { op: Operator::NotEq, .. })
@@ -105,8 +126,9 @@ pub(super) fn estimate(plan: &LogicalPlan) -> Option<Estimate> {
             let table = scanned(plan)?;
             let facts = table.downcast_ref::<Provider>()?.facts()?;
             let domain = |name: &String| {
-                let (_, range) = facts.ranges.iter().find(|(own, _)| own == name)?;
-                Some(Domain { table_rows: facts.rows, range: *range })
+                let (range, distinct) =
+                    (facts.ranges.get(name).copied(), facts.distinct.get(name).copied());
+                Some(Domain { table_rows: facts.rows, range, distinct })
             };
             let domains = scan.projected_schema.fields().iter().map(|field| domain(field.name()));
             Estimate { rows: facts.rows, domains: domains.collect() }

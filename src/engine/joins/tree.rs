@@ -8,7 +8,7 @@ use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{Expr, Join, JoinConstraint, JoinType, LogicalPlan, Projection};
 
 use super::MIN_TABLES;
-use super::estimate::{Domain, Estimate, estimate};
+use super::estimate::{Estimate, estimate};
 use super::search::{Graph, Link, MAX_INPUTS, Order, Set};
 
 /// Estimates are rough, so the order that was written stays unless another is this much cheaper.
@@ -91,7 +91,6 @@ impl Tree {
         leaves.is_power_of_two().then(|| leaves.trailing_zeros() as usize)
     }
 
-    /// Each key is taken to point into the side that has fewer values, as a foreign key does.
     fn graph(&self) -> Option<(Graph, Vec<Estimate>)> {
         let inputs = self
             .is_movable()
@@ -105,7 +104,7 @@ impl Tree {
         for (left, right) in &self.keys {
             let (pair, sides) =
                 (self.leaves_of(left) | self.leaves_of(right), [domain(left)?, domain(right)?]);
-            let share = 1.0 / sides.map(Domain::values).into_iter().reduce(f64::min)?;
+            let share = sides[0].share_equal(sides[1]);
             match links.iter_mut().find(|link| link.inputs == pair) {
                 // A key of several columns has no more values than its table has rows.
                 Some(link) => {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, Decimal128Array};
+use arrow::array::{Array, ArrowNativeTypeOp, AsArray, Decimal128Array};
 use arrow::datatypes::{DataType as ArrowType, Decimal128Type, i256};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result as DfResult;
@@ -131,15 +131,18 @@ struct Rounded {
     signature: Signature,
 }
 
-fn rounded_quotient(dividend: i256, divisor: i256) -> Option<i128> {
-    let (quotient, rest) =
-        (dividend.checked_div(divisor)?, dividend.checked_rem(divisor)?.checked_abs()?);
-    let away = if rest >= divisor.checked_abs()? - rest {
-        dividend.signum() * divisor.signum()
-    } else {
-        i256::ZERO
-    };
-    (quotient + away).to_i128()
+/// `a * shift / b` or `a * b / shift`, unless that overflows `T` on the way.
+fn rounded<T: ArrowNativeTypeOp>([a, b, shift]: [T; 3], is_division: bool) -> Option<T> {
+    let (factor, divisor) = if is_division { (shift, b) } else { (b, shift) };
+    let dividend = a.mul_checked(factor).ok()?;
+    let size = |x: T| if x.is_lt(T::ZERO) { x.neg_checked().ok() } else { Some(x) };
+    let quotient = dividend.div_checked(divisor).ok()?;
+    let rest = size(dividend.sub_wrapping(quotient.mul_wrapping(divisor)))?;
+    match dividend.is_lt(T::ZERO) == divisor.is_lt(T::ZERO) {
+        _ if rest.is_lt(size(divisor)?.sub_wrapping(rest)) => Some(quotient),
+        true => quotient.add_checked(T::ONE).ok(),
+        false => quotient.sub_checked(T::ONE).ok(),
+    }
 }
 
 impl ScalarUDFImpl for Rounded {
@@ -172,16 +175,14 @@ impl ScalarUDFImpl for Rounded {
         } else {
             left.scale() + right.scale() - shape.scale()
         });
+        let narrow_shift = shift.and_then(i256::to_i128);
         let compute = |(a, b): (i128, i128)| {
-            let (a, b) = (i256::from_i128(a), i256::from_i128(b));
-            let result = shift.and_then(|shift| {
-                if is_division {
-                    rounded_quotient(a.checked_mul(shift)?, b)
-                } else {
-                    rounded_quotient(a.checked_mul(b)?, shift)
-                }
-            });
-            let fault = if b == i256::ZERO { "a division by zero" } else { "a decimal overflow" };
+            let wide = || {
+                rounded([i256::from_i128(a), i256::from_i128(b), shift?], is_division)?.to_i128()
+            };
+            let result =
+                narrow_shift.and_then(|shift| rounded([a, b, shift], is_division)).or_else(wide);
+            let fault = if b == 0 { "a division by zero" } else { "a decimal overflow" };
             result
                 .filter(|result| result.unsigned_abs() < limit)
                 .ok_or_else(|| Error::invalid(format!("there is {fault} in {}", self.name())))

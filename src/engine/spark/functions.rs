@@ -7,7 +7,7 @@ use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 use datafusion::sql::sqlparser::ast::Function;
 use datafusion_spark::function::{array, collection, conditional, datetime, hash, math, string};
 
-use super::{elements, json, planner, shorthands, strings, times};
+use super::{collect, elements, json, planner, shorthands, strings, times};
 use crate::engine::variant_functions;
 
 /// Those of DataFusion's own that agree with Spark's.
@@ -103,6 +103,7 @@ pub(super) fn aggregates() -> impl Iterator<Item = Arc<AggregateUDF>> {
     datafusion_spark::all_default_aggregate_functions()
         .into_iter()
         .filter(|function| function.name() != "avg")
+        .map(collect::by_groups)
 }
 
 /// Whether a call may stand in an expression that a table stores.

@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StringArray, TimestampMicrosecondArray};
+use arrow::array::{
+    Array, ArrayRef, AsArray, Int32Array, MAX_INLINE_VIEW_LEN, StringArray, StringViewArray,
+    TimestampMicrosecondArray,
+};
+use arrow::compute::kernels::length;
 use arrow::compute::{CastOptions, cast, cast_with_options};
 use arrow::datatypes::{
     DataType as ArrowType, Decimal128Type, Field as ArrowField, FieldRef, Float64Type, Int64Type,
@@ -36,6 +40,8 @@ pub(super) enum Kernel {
     Spell,
     Format(String),
     Truncate(Unit),
+    /// In characters.
+    Length,
 }
 
 impl Kernel {
@@ -78,6 +84,11 @@ impl Kernel {
                 Arc::new(rounded.with_precision_and_scale(precision, scale)?)
             }
             (Self::Spell, _) => Arc::new(super::spelling::spell(values)?),
+            // A union may yet make bytes of what seemed to be text.
+            (Self::Length, _) if values.data_type().is_binary() => length::length(values)?,
+            (Self::Length, _) => {
+                Arc::new(lengths(cast(values, &ArrowType::Utf8View)?.as_string_view()))
+            }
             (Self::ToDecimal, _) => values.clone(),
             (Self::Round(digits), _) => {
                 Arc::new(doubles()?.unary::<_, Float64Type>(|x| round(x, *digits)))
@@ -108,6 +119,17 @@ impl Kernel {
             }
         })
     }
+}
+
+fn lengths(texts: &StringViewArray) -> Int32Array {
+    /// A view is a length of four bytes, and then a text of up to twelve.
+    const NOT_ASCII: u128 = (u128::MAX / 0xFF * 0x80) << 32;
+    let length = |(row, view): (usize, &u128)| match *view as u32 {
+        bytes @ ..=MAX_INLINE_VIEW_LEN if view & NOT_ASCII == 0 => bytes as i32,
+        bytes if texts.value(row).is_ascii() => bytes as i32,
+        _ => texts.value(row).chars().count() as i32,
+    };
+    Int32Array::new(texts.views().iter().enumerate().map(length).collect(), texts.nulls().cloned())
 }
 
 fn micros_of(times: &ArrayRef) -> Result<TimestampMicrosecondArray> {
@@ -179,6 +201,7 @@ impl ScalarUDFImpl for Function {
             Kernel::Round(_) => "round_half_up",
             Kernel::Format(_) => "format_time",
             Kernel::Truncate(_) => "truncate_time",
+            Kernel::Length => "text_length",
             _ => "spark_cast",
         }
     }

@@ -4,6 +4,7 @@ mod arithmetic;
 mod bags;
 mod builtin;
 mod coercion;
+mod collect;
 mod elements;
 pub(super) mod functions;
 mod joins;

@@ -3,9 +3,10 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, Function, GroupByExpr, GroupByWithModifier, Ident, LateralView, Query, Select,
-    SelectItem, SetExpr, SetOperator, TableAlias, TableAliasColumnDef, TableFactor, TableWithJoins,
-    VisitMut, VisitorMut, visit_expressions_mut,
+    CastKind, DataType as SqlType, Expr, Function, FunctionArg, FunctionArgExpr, GroupByExpr,
+    GroupByWithModifier, Ident, LateralView, Query, Select, SelectItem, SetExpr, SetOperator,
+    TableAlias, TableAliasColumnDef, TableFactor, TableWithJoins, Value, VisitMut, VisitorMut,
+    visit_expressions, visit_expressions_mut,
 };
 
 use super::joins::merge_keys;
@@ -42,9 +43,10 @@ impl VisitorMut for Selects {
                     name_columns(alias, "inline", (1..=width).map(|number| format!("col{number}")));
                 }
             }
-            TableFactor::Table { name, args: Some(_), alias, .. }
+            TableFactor::Table { name, args: Some(call), alias, .. }
                 if name.to_string().eq_ignore_ascii_case("range") =>
             {
+                call.args.iter_mut().for_each(widen_arithmetic);
                 name_columns(alias, "range", ["id".to_owned()].into_iter())
             }
             _ => {}
@@ -269,4 +271,18 @@ fn explode(select: &mut Select, view: LateralView) -> Result<()> {
         ControlFlow::<()>::Continue(())
     });
     Ok(())
+}
+
+/// Arithmetic on literals gives an INT, which DataFusion's `range` does not take.
+fn widen_arithmetic(argument: &mut FunctionArg) {
+    let FunctionArg::Unnamed(FunctionArgExpr::Expr(bound)) = argument else { return };
+    let on_numbers = visit_expressions(&*bound, |part| match part {
+        Expr::BinaryOp { .. } | Expr::UnaryOp { .. } | Expr::Nested(_) => ControlFlow::Continue(()),
+        Expr::Value(own) if matches!(own.value, Value::Number(..)) => ControlFlow::Continue(()),
+        _ => ControlFlow::Break(()),
+    });
+    if on_numbers.is_continue() && !matches!(bound, Expr::Value(_)) {
+        let (expr, data_type) = (Box::new(bound.clone()), SqlType::BigInt(None));
+        *bound = Expr::Cast { kind: CastKind::Cast, expr, data_type, format: None };
+    }
 }

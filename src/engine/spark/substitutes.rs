@@ -63,6 +63,7 @@ fn of_call(call: &ScalarFunction, result: ArrowType, schema: &DFSchema) -> Optio
             let digits = digits.as_literal()?.cast_to(&ArrowType::Int32).ok()?.try_into().ok()?;
             (Kernel::Round(digits), value)
         }
+        ("length", [value]) if type_of(value) == ArrowType::Utf8View => (Kernel::Length, value),
         ("to_char", [value, pattern]) if is_micros(value) => {
             (Kernel::Format(text(pattern)?.to_owned()), value)
         }

@@ -1,9 +1,11 @@
 //! What a stretch of a checkpoint says about data files, a column at a time.
 
-use std::ops::Range;
+use std::iter::once;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, Int64Array, RecordBatch, StringViewArray, new_null_array,
+};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{cast, concat};
 use arrow::datatypes::DataType as ArrowType;
@@ -19,6 +21,10 @@ use crate::format::partition::PartitionColumn;
 use crate::format::schema::{Field, Leaf, same_name};
 use crate::format::stats::{ColumnStats, NullCounts, Stats};
 use crate::format::stats_json::{self, MAX_VALUES, MIN_VALUES, NAN_COUNT, NULL_COUNT, NUM_RECORDS};
+use crate::storage::task::{self, Task};
+
+/// How many rows are decoded at once when all are wanted.
+const PIECE_ROWS: usize = 16_384;
 
 /// The array at `path`, NULL wherever a struct above it is.
 fn descend(batch: &RecordBatch, path: &[&str]) -> Option<ArrayRef> {
@@ -26,6 +32,22 @@ fn descend(batch: &RecordBatch, path: &[&str]) -> Option<ArrayRef> {
         let (fields, mut children) = array.as_struct_opt()?.flatten();
         Some(children.swap_remove(fields.find(name)?.0))
     })
+}
+
+fn json_stats(batch: &RecordBatch) -> Result<StringViewArray> {
+    let json = descend(batch, &["add", "stats"]);
+    let json = json.filter(|json| !json.data_type().is_primitive());
+    let json = json.and_then(|json| cast(&json, &ArrowType::Utf8View).ok());
+    let json = json.map(|json| json.as_string_view().clone());
+    json.ok_or_else(|| Error::corrupt("add.stats is not text"))
+}
+
+/// How much of each file action is read.
+#[derive(Clone, Copy)]
+pub(in crate::log) enum Detail {
+    Whole,
+    /// Which file it is about, and when that was removed.
+    Identity,
 }
 
 impl CheckpointRows {
@@ -87,16 +109,11 @@ impl CheckpointRows {
         let same_path = BooleanBuffer::collect_bool(rows.len(), |row| {
             rows.value(row) && key_paths.contains(&*decode_path(paths.value(row)))
         });
-        let identity = self.leaves(|path| {
-            path[0] == "add" && ["path", "size", "deletionVector"].contains(&path[1].as_str())
-        });
-        let actions: Vec<Action> = self.deserialize(identity, &same_path).await?;
-        let is_listed = |(_, action): &(usize, Action)| {
-            action.add.as_ref().is_some_and(|file| keys.contains(&file.key()))
-        };
+        let files = self.bare_files(&same_path, Detail::Identity).await?;
+        let is_listed = |(_, file): &(usize, Arc<DataFile>)| keys.contains(&file.key());
         Ok(mask(
             rows.len(),
-            same_path.set_indices().zip(actions).filter(is_listed).map(|(row, _)| row..row + 1),
+            same_path.set_indices().zip(files).filter(is_listed).map(|(row, _)| row..row + 1),
         ))
     }
 
@@ -171,13 +188,7 @@ impl CheckpointRows {
         }
 
         let parse = move |batch: RecordBatch| {
-            let json = descend(&batch, &["add", "stats"]);
-            let json = json.as_ref().and_then(|json| json.as_string_view_opt());
-            Ok(stats_json::parse(
-                json.ok_or_else(|| Error::corrupt("add.stats is not text"))?.iter(),
-                leaves,
-                null_counts,
-            ))
+            Ok(stats_json::parse(json_stats(&batch)?.iter(), leaves, null_counts))
         };
         Stats::concat(&self.map(self.leaves_under(&["add", "stats"]), None, parse).await?)
     }
@@ -210,12 +221,27 @@ impl CheckpointRows {
     }
 
     /// The leaves of a file action that its JSON form has, but for `dataChange`, which means
-    /// nothing in a checkpoint.
-    fn action_leaves(&self, action: &str) -> Vec<usize> {
-        let skipped = ["dataChange", STATS_PARSED, PARTITION_VALUES_PARSED];
-        self.leaves(|path| {
-            path[0] == action && path.get(1).is_some_and(|field| !skipped.contains(&field.as_str()))
-        })
+    /// nothing in a checkpoint, and the statistics, which are read apart.
+    fn action_leaves(&self, action: &str, detail: Detail) -> Vec<usize> {
+        let is_wanted = |field: &str| match detail {
+            Detail::Whole => {
+                !["dataChange", "stats", STATS_PARSED, PARTITION_VALUES_PARSED].contains(&field)
+            }
+            Detail::Identity => {
+                ["path", "size", "deletionVector", "deletionTimestamp"].contains(&field)
+            }
+        };
+        self.leaves(|path| path[0] == action && path.get(1).is_some_and(|field| is_wanted(field)))
+    }
+
+    async fn bare_files(&self, rows: &BooleanBuffer, detail: Detail) -> Result<Vec<Arc<DataFile>>> {
+        #[derive(Deserialize)]
+        struct Row {
+            add: Option<Arc<DataFile>>,
+        }
+
+        let rows: Vec<Row> = self.deserialize(self.action_leaves("add", detail), rows).await?;
+        rows.into_iter().map(|row| row.add.ok_or_else(|| self.malformed("add"))).collect()
     }
 
     pub(in crate::log) async fn files(&self, rows: &BooleanBuffer) -> Result<Vec<Arc<DataFile>>> {
@@ -228,32 +254,51 @@ impl CheckpointRows {
             stats_parsed: Option<Box<RawValue>>,
         }
 
-        let actions: Vec<Action> = self.deserialize(self.action_leaves("add"), rows).await?;
-        let files: Option<Vec<_>> = actions.into_iter().map(|action| action.add).collect();
-        let mut files = files.ok_or_else(|| self.malformed("add"))?;
-        let parsed = self.leaves_under(&["add", STATS_PARSED]);
-        if !self.has_json_stats() && !parsed.is_empty() {
-            for (file, row) in files.iter_mut().zip(self.deserialize::<Row>(parsed, rows).await?) {
-                Arc::make_mut(file).stats = row.add.stats_parsed.map(|json| json.get().to_owned());
+        let stats = async {
+            let (mut all, parsed) = (Vec::new(), self.leaves_under(&["add", STATS_PARSED]));
+            if self.has_json_stats() {
+                let keep = |batch: RecordBatch| {
+                    json_stats(&batch)
+                        .map(|json| all.extend(json.iter().map(|own| own.map(str::to_owned))))
+                };
+                self.map(self.leaves_under(&["add", "stats"]), Some(rows), keep).await?;
+            } else if !parsed.is_empty() {
+                let rows = self.deserialize::<Row>(parsed, rows).await?.into_iter();
+                all.extend(rows.map(|row| Some(row.add.stats_parsed?.get().to_owned())));
             }
-        }
+            Ok(all)
+        };
+        let (mut files, stats) = futures::try_join!(self.bare_files(rows, Detail::Whole), stats)?;
+        files.iter_mut().zip(stats).for_each(|(file, stats)| Arc::make_mut(file).stats = stats);
         Ok(files)
     }
 
-    /// The rows that hold an add, and those that hold a remove.
-    pub(super) async fn file_action_rows(&self) -> Result<[BooleanBuffer; 2]> {
-        Ok([self.add_rows().await?, self.rows_with("remove", "path").await?])
+    /// What reads its adds and removes, a bounded piece at a time.
+    pub(super) async fn file_actions(
+        self: Arc<Self>,
+        detail: Detail,
+    ) -> Result<impl Iterator<Item = Task<Actions>>> {
+        let rows = [self.add_rows().await?, self.rows_with("remove", "path").await?];
+        Ok((0..self.len()).step_by(PIECE_ROWS).map(move |start| {
+            let (stretch, piece) =
+                (self.clone(), mask(self.len(), once(start..start + PIECE_ROWS)));
+            let rows = rows.each_ref().map(|rows| rows & &piece);
+            task::spawn(async move { stretch.actions_in(rows, detail).await })
+        }))
     }
 
-    pub(super) async fn file_actions(
+    async fn actions_in(
         &self,
-        rows: &[BooleanBuffer; 2],
-        within: Range<usize>,
+        [adds, removes]: [BooleanBuffer; 2],
+        detail: Detail,
     ) -> Result<Actions> {
-        let within = mask(self.len(), std::iter::once(within));
-        let [adds, removes] = rows.each_ref().map(|rows| rows & &within);
-        let removes: Vec<Action> = self.deserialize(self.action_leaves("remove"), &removes).await?;
+        let removes: Vec<Action> =
+            self.deserialize(self.action_leaves("remove", detail), &removes).await?;
         let removes = removes.into_iter().filter_map(|action| action.remove).collect();
-        Ok(Actions { adds: self.files(&adds).await?, removes, ..Actions::default() })
+        let adds = match detail {
+            Detail::Whole => self.files(&adds).await?,
+            Detail::Identity => self.bare_files(&adds, detail).await?,
+        };
+        Ok(Actions { adds, removes, ..Actions::default() })
     }
 }

@@ -19,6 +19,10 @@ use crate::format::stats_json::{self, NUM_RECORDS, SECTIONS, Tree, section_cover
 pub(super) const CREATED_BY: &str = "lakebed version 1 (build checkpoint)";
 pub(super) const STATS_PARSED: &str = "stats_parsed";
 pub(super) const PARTITION_VALUES_PARSED: &str = "partitionValues_parsed";
+/// Row groups are what readers work on in parallel, and pages what they read for one file.
+pub(super) const ROW_GROUP_ROWS: usize = 65_536;
+pub(super) const ROW_GROUP_BYTES: usize = 32 << 20;
+pub(super) const PAGE_ROWS: usize = 2048;
 
 fn structure<const N: usize>(fields: [(&str, DataType); N]) -> DataType {
     DataType::Struct(Schema::new(fields.map(|(name, data_type)| Field::new(name, data_type))))

@@ -1,6 +1,7 @@
 //! Checkpoints: the table's state as Parquet, read a column at a time.
 
 mod encoder;
+mod envelope;
 mod file_columns;
 mod layout;
 pub(super) mod rows;
@@ -13,6 +14,7 @@ use futures::future::try_join_all;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
+pub(super) use self::file_columns::Detail;
 use self::rows::{CheckpointRows, damaged};
 use super::commit_file;
 use super::file_set::FileSet;
@@ -21,7 +23,7 @@ use crate::error::{Error, Result};
 use crate::format::Version;
 use crate::format::action::{Action, Actions, Sidecar, decode_path};
 use crate::format::partition::encode_path;
-use crate::storage::{CONCURRENT_REQUESTS, Stamp, Storage, task};
+use crate::storage::{CONCURRENT_REQUESTS, Stamp, Storage};
 
 /// Each kind of action that is not about a data file, with a field that every such action has.
 const TABLE_ACTIONS: [(&str, &str); 5] = [
@@ -31,8 +33,6 @@ const TABLE_ACTIONS: [(&str, &str); 5] = [
     ("domainMetadata", "domain"),
     ("sidecar", "path"),
 ];
-/// How many rows are decoded at once when all are wanted.
-const PIECE_ROWS: usize = 16_384;
 
 pub(super) struct Checkpoint {
     pub version: Version,
@@ -103,17 +103,10 @@ impl Checkpoint {
     }
 
     /// All its adds and removes, a bounded piece at a time.
-    pub fn file_actions(&self) -> BoxStream<'static, Result<Actions>> {
+    pub fn file_actions(&self, detail: Detail) -> BoxStream<'static, Result<Actions>> {
         let Actions { adds, removes, .. } = self.actions.clone();
-        let pieces_of = |stretch: Arc<CheckpointRows>| async move {
-            let (rows, len) = (Arc::new(stretch.file_action_rows().await?), stretch.len());
-            let read = move |start: usize| {
-                let (stretch, rows) = (stretch.clone(), rows.clone());
-                Ok::<_, Error>(task::spawn(async move {
-                    stretch.file_actions(&rows, start..start + PIECE_ROWS).await
-                }))
-            };
-            Ok::<_, Error>(stream::iter((0..len).step_by(PIECE_ROWS)).map(read))
+        let pieces_of = move |stretch: Arc<CheckpointRows>| async move {
+            Ok::<_, Error>(stream::iter(stretch.file_actions(detail).await?).map(Ok))
         };
         let stored =
             stream::iter(self.stretches.clone()).then(pieces_of).try_flatten().try_buffered(2);
@@ -122,7 +115,7 @@ impl Checkpoint {
 
     /// Reading it whole is what shows damage.
     pub async fn verify(&self) -> Result<()> {
-        self.file_actions().try_for_each(|_| async { Ok(()) }).await
+        self.file_actions(Detail::Whole).try_for_each(|_| async { Ok(()) }).await
     }
 }
 

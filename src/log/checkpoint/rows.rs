@@ -7,17 +7,25 @@ use std::sync::Arc;
 use arrow::array::{Array, BooleanBufferBuilder, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::json::writer::{LineDelimited, WriterBuilder};
+use bytes::Bytes;
 use futures::{FutureExt, TryStreamExt};
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, RowSelection, RowSelectionPolicy,
 };
+use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::arrow::{ArrowStringType, ParquetRecordBatchStreamBuilder, ProjectionMask};
 use parquet::basic::Type as PhysicalType;
-use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, RowGroupMetaData};
+use parquet::column::writer::ColumnCloseResult;
+use parquet::file::metadata::{
+    ColumnChunkMetaData, PageIndexPolicy, ParquetMetaData, RowGroupMetaData,
+};
+use parquet::file::statistics::Statistics;
+use parquet::schema::types::TypePtr;
 use serde::de::DeserializeOwned;
 
-use super::layout::CREATED_BY;
+use super::layout::{CREATED_BY, ROW_GROUP_BYTES, ROW_GROUP_ROWS};
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::stored_chunk::{byte_range, description, start_of};
 use crate::storage::reader::RangeReader;
 use crate::storage::{Stamp, Storage, task};
 
@@ -25,6 +33,9 @@ use crate::storage::{Stamp, Storage, task};
 const BATCH_ROWS: usize = 2048;
 /// A row group is shared among cores, as long as each gets this many rows.
 const MIN_SHARE_ROWS: usize = 40_000;
+
+/// Each column of a row group, ready to be appended to a file.
+pub(super) type StoredChunks = Vec<(Bytes, ColumnCloseResult)>;
 
 /// Consecutive rows of one row group: what one core works on.
 pub(crate) struct CheckpointRows {
@@ -46,7 +57,7 @@ fn check_page_offsets(footer: &ParquetMetaData) -> Result<()> {
     for (number, group) in footer.row_groups().iter().enumerate() {
         let index = footer.page_index_for_row_group(number);
         for (leaf, chunk) in group.columns().iter().enumerate() {
-            let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
+            let start = start_of(chunk);
             let pages = index.page_locations(leaf).into_iter().flatten();
             let offsets = [0, start].into_iter().chain(pages.clone().map(|page| page.offset));
             let rows = pages.map(|page| page.first_row_index).chain([group.num_rows()]);
@@ -134,6 +145,12 @@ impl CheckpointRows {
         self.leaves(|path| {
             path.len() >= prefix.len() && path.iter().zip(prefix).all(|(a, b)| a == b)
         })
+    }
+
+    /// What the footer says of one leaf column in the whole row group, if lakebed wrote that.
+    pub(super) fn own_statistics(&self, path: &[&str]) -> Option<&Statistics> {
+        let is_it = |chunk: &&ColumnChunkMetaData| chunk.column_path().parts() == path;
+        self.group().columns().iter().find(is_it)?.statistics().filter(|_| self.is_own())
     }
 
     /// The rows in which a leaf column may have a value, and those in which it must, going by the
@@ -272,6 +289,32 @@ impl CheckpointRows {
         };
         self.map(leaves, Some(rows), decode).await?;
         Ok(decoded)
+    }
+
+    /// Whether it is a row group that the encoder of `schema` might have written, and filled.
+    pub(super) fn is_full_group_of(&self, schema: &TypePtr) -> bool {
+        let group = self.group();
+        let is_full = self.len() >= ROW_GROUP_ROWS / 2
+            || group.compressed_size() >= ROW_GROUP_BYTES as i64 / 2;
+        self.is_own()
+            && is_full
+            && self.len() as i64 == group.num_rows()
+            && self.footer.parquet_schema().root_schema() == &**schema
+    }
+
+    /// Its row group as it is stored. That is decoded too, so that damage is not handed on.
+    pub(super) async fn stored_chunks(&self) -> Result<StoredChunks> {
+        self.map(self.leaves_under(&["add"]), None, |_| Ok(())).await?;
+        let read = async {
+            let ranges: Option<Vec<_>> = self.group().columns().iter().map(byte_range).collect();
+            let ranges = ranges.ok_or_else(|| Error::corrupt("its columns are out of place"))?;
+            let chunks = self.reader.clone().get_byte_ranges(ranges).await?.into_iter();
+            let described = |(leaf, bytes)| {
+                Ok((bytes, description(self.footer.metadata(), self.row_group, leaf)?))
+            };
+            chunks.enumerate().map(described).collect()
+        };
+        decoding(&self.uri, read).await
     }
 
     pub(super) fn malformed(&self, column: &str) -> Error {

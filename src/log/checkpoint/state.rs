@@ -2,18 +2,21 @@
 //!
 //! The commits are gone through twice: to note the last action on each file, and to give it.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow::array::AsArray;
 use bytes::Bytes;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
+use parquet::schema::types::TypePtr;
 
-use super::Checkpoint;
+use super::rows::CheckpointRows;
+use super::{Checkpoint, Detail};
 use crate::error::{Error, Result, optional};
-use crate::format::action::{Actions, FileKey};
+use crate::format::action::{Actions, FileKey, decode_path};
 use crate::format::limits::check_lines;
 use crate::log::commit_file::{self, CommitFile, Span, missing, uri_of};
 use crate::log::snapshot::Snapshot;
@@ -47,14 +50,54 @@ fn retain_files(
     commit: u32,
     actions: &mut Actions,
     count: &mut u32,
-    mut keep: impl FnMut([u64; 2], Rank) -> bool,
+    mut keep: impl FnMut(FileKey, Rank) -> bool,
 ) {
     let mut keep = |key, is_add| {
         *count = count.wrapping_add(1);
-        keep(fingerprint(key), (commit, is_add, *count))
+        keep(key, (commit, is_add, *count))
     };
     actions.removes.retain(|file| keep(file.key(), false));
     actions.adds.retain(|file| keep(file.key(), true));
+}
+
+/// The last action that the commits have on each file.
+#[derive(Default)]
+struct LastActions {
+    ranks: HashMap<[u64; 2], Rank>,
+    /// The hashes of their paths, which rule out most of a checkpoint's files at less cost.
+    paths: HashSet<u64>,
+}
+
+impl LastActions {
+    fn hash(&self, decoded_path: &str) -> u64 {
+        self.ranks.hasher().hash_one(decoded_path)
+    }
+
+    fn may_have(&self, uri: &str) -> bool {
+        self.paths.contains(&self.hash(&decode_path(uri)))
+    }
+
+    fn drop_superseded(&self, mut older: Actions) -> Actions {
+        let has = |key| self.ranks.contains_key(&fingerprint(key));
+        older.removes.retain(|file| !(self.may_have(&file.path) && has(file.key())));
+        older.adds.retain(|file| !(self.may_have(&file.path) && has(file.key())));
+        older
+    }
+
+    /// Whether `stretch` holds only adds, all still in force.
+    async fn spare_all_of(&self, stretch: &CheckpointRows) -> Result<bool> {
+        if stretch.add_rows().await?.count_set_bits() < stretch.len() {
+            return Ok(false);
+        }
+        let paths = stretch.paths().await?;
+        Ok(paths.as_string_view().iter().all(|uri| uri.is_some_and(|uri| !self.may_have(uri))))
+    }
+}
+
+/// Some of the file actions that are in force.
+pub(super) enum InForce {
+    Actions(Actions),
+    AllOf(Arc<CheckpointRows>),
 }
 
 pub(in crate::log) struct State {
@@ -62,7 +105,7 @@ pub(in crate::log) struct State {
     pub outline: Snapshot,
     checkpoint: Option<Arc<Checkpoint>>,
     tail: Tail,
-    last_actions: HashMap<[u64; 2], Rank>,
+    last_actions: Arc<LastActions>,
 }
 
 impl State {
@@ -71,11 +114,14 @@ impl State {
         checkpoint: Option<Arc<Checkpoint>>,
         tail: Tail,
     ) -> Result<Self> {
-        let (mut last_actions, mut outlines, mut count) = (HashMap::default(), Vec::new(), 0);
+        let (mut last_actions, mut outlines, mut count) = (LastActions::default(), Vec::new(), 0);
         let mut pieces = tail.pieces(storage);
         while let Some((commit, mut actions)) = pieces.try_next().await? {
             retain_files(commit, &mut actions, &mut count, |file, rank| {
-                let last: &mut Rank = last_actions.entry(file).or_insert(rank);
+                if checkpoint.is_some() {
+                    last_actions.paths.insert(last_actions.hash(&file.path));
+                }
+                let last = last_actions.ranks.entry(fingerprint(file)).or_insert(rank);
                 *last = rank.max(*last);
                 false
             });
@@ -84,26 +130,51 @@ impl State {
             outlines.push(Arc::new(CommitFile::new(tail.version_of(commit), rest, None)));
         }
         let outline = Snapshot::from_log(storage.clone(), checkpoint.clone(), outlines)?;
-        Ok(Self { outline, checkpoint, tail, last_actions })
+        Ok(Self { outline, checkpoint, tail, last_actions: Arc::new(last_actions) })
     }
 
     /// The adds and removes in force, oldest first.
-    pub fn file_actions(self) -> BoxStream<'static, Result<Actions>> {
-        let (last_actions, mut count) = (Arc::new(self.last_actions), 0);
-        let superseded = last_actions.clone();
-        let older = stream::iter(self.checkpoint).flat_map(|checkpoint| checkpoint.file_actions());
-        let older = older.map_ok(move |mut actions| {
-            retain_files(0, &mut actions, &mut 0, |file, _| !superseded.contains_key(&file));
-            actions
-        });
-        let newer =
-            self.tail.pieces(self.outline.storage()).map_ok(move |(commit, mut actions)| {
-                retain_files(commit, &mut actions, &mut count, |file, rank| {
-                    last_actions.get(&file) == Some(&rank)
-                });
-                Actions { adds: actions.adds, removes: actions.removes, ..Actions::default() }
+    pub fn file_actions(self, detail: Detail) -> BoxStream<'static, Result<Actions>> {
+        let (last, newer) = (self.last_actions.clone(), self.newer());
+        let older = stream::iter(self.checkpoint).flat_map(move |older| older.file_actions(detail));
+        older.map_ok(move |actions| last.drop_superseded(actions)).chain(newer).boxed()
+    }
+
+    /// The same, but the row groups that a checkpoint with `schema` can take over are left whole.
+    pub(super) fn files_for(self, schema: TypePtr) -> BoxStream<'static, Result<InForce>> {
+        // Only a JSON checkpoint has file actions outside its stretches.
+        let is_parquet = |older: &&Arc<Checkpoint>| {
+            older.actions.adds.is_empty() && older.actions.removes.is_empty()
+        };
+        let stretches =
+            self.checkpoint.as_ref().filter(is_parquet).map_or(&[][..], |older| &older.stretches);
+        if !stretches.iter().any(|stretch| stretch.is_full_group_of(&schema)) {
+            return self.file_actions(Detail::Whole).map_ok(InForce::Actions).boxed();
+        }
+        let last = self.last_actions.clone();
+        let in_force_of = move |stretch: Arc<CheckpointRows>| {
+            let (last, is_full) = (last.clone(), stretch.is_full_group_of(&schema));
+            async move {
+                if is_full && last.spare_all_of(&stretch).await? {
+                    return Ok::<_, Error>(stream::iter([Ok(InForce::AllOf(stretch))]).boxed());
+                }
+                let pieces = stream::iter(stretch.file_actions(Detail::Whole).await?).buffered(2);
+                Ok(pieces.map_ok(move |all| InForce::Actions(last.drop_superseded(all))).boxed())
+            }
+        };
+        let older = stream::iter(stretches.to_vec()).then(in_force_of).try_flatten();
+        older.chain(self.newer().map_ok(InForce::Actions)).boxed()
+    }
+
+    fn newer(&self) -> BoxStream<'static, Result<Actions>> {
+        let (last, mut count) = (self.last_actions.clone(), 0);
+        let in_force = move |(commit, mut actions)| {
+            retain_files(commit, &mut actions, &mut count, |file, rank| {
+                last.ranks.get(&fingerprint(file)) == Some(&rank)
             });
-        older.chain(newer).boxed()
+            Actions { adds: actions.adds, removes: actions.removes, ..Actions::default() }
+        };
+        self.tail.pieces(self.outline.storage()).map_ok(in_force).boxed()
     }
 }
 

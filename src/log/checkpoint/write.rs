@@ -4,10 +4,10 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::encoder::Encoder;
+use super::encoder::{Encoder, Piece};
 use super::layout::Part;
-use super::state::State;
-use crate::error::{Error, ErrorKind, Result};
+use super::state::{InForce, State};
+use crate::error::{ErrorKind, Result};
 use crate::format::action::{Action, CheckpointMetadata, Sidecar};
 use crate::format::features::V2_CHECKPOINT;
 use crate::log::listing::{
@@ -32,19 +32,30 @@ pub(in crate::log) async fn write(state: State, replace: bool) -> Result<()> {
     let mut hint = LastCheckpoint { version, size: 0, size_in_bytes: 0, num_of_add_files: 0 };
     let oldest_tombstone_ms = now_ms - properties.deleted_file_retention_ms;
     let mut num_of_add_files = 0;
-    let files = state.file_actions().map_ok(|mut actions| {
-        actions.removes.retain(|file| file.deletion_timestamp.unwrap_or(0) > oldest_tombstone_ms);
-        num_of_add_files += actions.adds.len() as u64;
-        stream::iter(actions.iter().map(Ok::<_, Error>).collect::<Vec<_>>())
-    });
-    let (mut files, mut part) = (files.try_flatten().boxed(), Part::Classic);
+    let mut write_files = async |state: State, encoder: &mut Encoder| {
+        let pieces = state.files_for(encoder.schema()).map_ok(|files| match files {
+            InForce::AllOf(group) => {
+                num_of_add_files += group.len() as u64;
+                Piece::Unchanged(group)
+            }
+            InForce::Actions(mut actions) => {
+                actions
+                    .removes
+                    .retain(|file| file.deletion_timestamp.unwrap_or(0) > oldest_tombstone_ms);
+                num_of_add_files += actions.adds.len() as u64;
+                Piece::Actions(actions.iter().collect())
+            }
+        });
+        encoder.write(pieces.boxed()).await
+    };
+    let (mut files, mut part) = (Some(state), Part::Classic);
 
-    if definition.uses(V2_CHECKPOINT) {
+    if let Some(state) = files.take_if(|_| definition.uses(V2_CHECKPOINT)) {
         let path = format!("{version:020}.checkpoint.{}.parquet", storage.unique_id());
         // Its name is unique, and a conditional put that is resent would find its own file.
         let file = storage.whole_file(format!("{SIDECAR_DIRECTORY}/{path}"), true);
         let mut encoder = Encoder::new(file, Part::Sidecar, definition)?;
-        let written = encoder.write(std::mem::replace(&mut files, stream::empty().boxed())).await;
+        let written = write_files(state, &mut encoder).await;
         hint.size = encoder.rows;
         hint.size_in_bytes = encoder.finish(written).await?;
         storage.sync(&[&format!("{SIDECAR_DIRECTORY}/{path}")]).await?;
@@ -62,11 +73,11 @@ pub(in crate::log) async fn write(state: State, replace: bool) -> Result<()> {
 
     let uri = checkpoint_uri(version);
     let mut encoder = Encoder::new(storage.whole_file(uri.clone(), replace), part, definition)?;
-    let written = async {
-        encoder.write(stream::iter(table_actions).map(Ok).boxed()).await?;
-        encoder.write(files).await
-    };
-    let written = written.await;
+    let mut written =
+        encoder.write(stream::iter([Ok(Piece::Actions(table_actions))]).boxed()).await;
+    if let Some(state) = files.filter(|_| written.is_ok()) {
+        written = write_files(state, &mut encoder).await;
+    }
     (hint.size, hint.num_of_add_files) = (hint.size + encoder.rows, num_of_add_files);
     hint.size_in_bytes += match encoder.finish(written).await {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(()),

@@ -81,6 +81,11 @@ impl Chunk {
         (self.rows - self.value_count()) as u64
     }
 
+    /// Known only once it has a dictionary.
+    pub fn distinct_count(&self) -> Option<u64> {
+        self.dictionary.as_ref().map(|(_, entries)| *entries as u64)
+    }
+
     pub fn spans(&self, page_rows: usize) -> Vec<Span> {
         let mut next_value = 0;
         let span = |start: usize| {

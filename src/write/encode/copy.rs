@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use parquet::basic::Encoding;
-use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 
 use super::chunk::EncodedChunk;
 use super::{ColumnData, RowGroupEncoder};
 use crate::error::Result;
+use crate::format::stored_chunk::{byte_range, description};
 
 /// The chunks of one top-level column in one row group.
 pub(crate) struct StoredColumn<'a> {
@@ -62,14 +62,6 @@ impl RowGroupEncoder {
     }
 }
 
-fn byte_range(chunk: &ColumnChunkMetaData) -> Option<Range<u64>> {
-    let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
-    // Some writers give a chunk without a dictionary the offset zero for one.
-    let start =
-        u64::try_from(start).ok().filter(|_| (1..=chunk.data_page_offset()).contains(&start))?;
-    Some(start..start.checked_add(chunk.compressed_size().try_into().ok()?)?)
-}
-
 impl StoredColumn<'_> {
     fn chunks(&self) -> &[ColumnChunkMetaData] {
         &self.footer.row_group(self.group).columns()[self.leaves.clone()]
@@ -86,31 +78,10 @@ impl StoredColumn<'_> {
 
     /// Takes those of [`Self::byte_ranges`] from `bytes`.
     pub fn with_bytes(&self, bytes: &mut impl Iterator<Item = Bytes>) -> Result<ColumnData> {
-        let pages = self.footer.page_index_for_row_group(self.group);
-        let mut copies = Vec::new();
-        for ((leaf, chunk), bytes) in self.leaves.clone().zip(self.chunks()).zip(bytes) {
-            let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
-            let mut offset_index = pages.offset_index(leaf).cloned();
-            for page in offset_index.iter_mut().flat_map(|index| &mut index.page_locations) {
-                page.offset -= start;
-            }
-            let metadata = chunk
-                .clone()
-                .into_builder()
-                .set_dictionary_page_offset(chunk.dictionary_page_offset().map(|_| 0))
-                .set_data_page_offset(chunk.data_page_offset() - start)
-                .build()?;
-            let close = ColumnCloseResult {
-                bytes_written: bytes.len() as u64,
-                rows_written: self.footer.row_group(self.group).num_rows() as u64,
-                metadata,
-                bloom_filter: None,
-                column_index: pages.column_index(leaf).cloned(),
-                offset_index,
-            };
-            copies.push(EncodedChunk { bytes, close });
-        }
-        Ok(ColumnData::Copied(copies))
+        let copy = |(leaf, bytes)| {
+            Ok(EncodedChunk { bytes, close: description(self.footer, self.group, leaf)? })
+        };
+        self.leaves.clone().zip(bytes).map(copy).collect::<Result<_>>().map(ColumnData::Copied)
     }
 }
 

@@ -216,37 +216,34 @@ pub(super) fn encode(
     } else {
         0
     };
-    let statistics =
-        statistics(physical_type, range.filter(|_| !has_nan), chunk.null_count(), nan_count);
+    let statistics = statistics(&chunk, range.filter(|_| !has_nan), nan_count);
     chunk.finish(encoding, statistics)
 }
 
-fn statistics(
-    physical_type: PhysicalType,
-    range: Option<(i64, i64)>,
-    nulls: u64,
-    nans: u64,
-) -> Statistics {
-    fn of<T>(range: Option<(i64, i64)>, nulls: u64, value: fn(i64) -> T) -> ValueStatistics<T> {
-        ValueStatistics::new(
-            range.map(|r| value(r.0)),
-            range.map(|r| value(r.1)),
-            None,
-            Some(nulls),
-            false,
-        )
+fn statistics(chunk: &Chunk, range: Option<(i64, i64)>, nans: u64) -> Statistics {
+    type Counts = (Option<u64>, u64);
+    fn of<T>(
+        range: Option<(i64, i64)>,
+        (distinct, nulls): Counts,
+        value: fn(i64) -> T,
+    ) -> ValueStatistics<T> {
+        let (min, max) = range.map(|(min, max)| (value(min), value(max))).unzip();
+        ValueStatistics::new(min, max, distinct, Some(nulls), false)
     }
 
-    match physical_type {
+    // Floats are not counted, as a dictionary has two entries for zero.
+    let (exact, floats) =
+        ((chunk.distinct_count(), chunk.null_count()), (None, chunk.null_count()));
+    match chunk.column().physical_type() {
         PhysicalType::INT32 => Statistics::Int32(
-            of(range, nulls, |key| key as i32).with_backwards_compatible_min_max(true),
+            of(range, exact, |key| key as i32).with_backwards_compatible_min_max(true),
         ),
         PhysicalType::FLOAT => {
-            Statistics::Float(of(range, nulls, as_f32).with_nan_count(Some(nans)))
+            Statistics::Float(of(range, floats, as_f32).with_nan_count(Some(nans)))
         }
         PhysicalType::DOUBLE => {
-            Statistics::Double(of(range, nulls, as_f64).with_nan_count(Some(nans)))
+            Statistics::Double(of(range, floats, as_f64).with_nan_count(Some(nans)))
         }
-        _ => Statistics::Int64(of(range, nulls, |key| key).with_backwards_compatible_min_max(true)),
+        _ => Statistics::Int64(of(range, exact, |key| key).with_backwards_compatible_min_max(true)),
     }
 }

@@ -224,7 +224,7 @@ pub(super) fn encode(mut chunk: Chunk, arrays: &[ArrayRef]) -> Result<EncodedChu
     let statistics = ValueStatistics::new(
         min.map(ByteArray::from),
         max.map(ByteArray::from),
-        None,
+        chunk.distinct_count(),
         Some(chunk.null_count()),
         false,
     )
