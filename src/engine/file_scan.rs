@@ -1,5 +1,6 @@
 //! Reads data files. Every row that lakebed reads from a table comes through here.
 
+use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::RecordBatch;
@@ -8,6 +9,7 @@ use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, FieldRef};
 use datafusion::catalog::Session;
 use datafusion::common::ScalarValue;
 use datafusion::common::config::TableParquetOptions;
+use datafusion::common::stats::Precision;
 use datafusion::datasource::listing::PartitionedFile;
 
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
@@ -73,6 +75,8 @@ pub(crate) struct FileScan<'a> {
     pub is_filtered: bool,
     /// The columns that its rows will be sorted by, which its files may be already.
     pub wanted_order: &'a [String],
+    /// About how many values some of the columns have, by their names.
+    pub distinct: Option<&'a HashMap<String, f64>>,
 }
 
 impl<'a> FileScan<'a> {
@@ -92,6 +96,7 @@ impl<'a> FileScan<'a> {
             filter_first: false,
             is_filtered: false,
             wanted_order: &[],
+            distinct: None,
         }
     }
 
@@ -215,10 +220,17 @@ impl<'a> FileScan<'a> {
             known = ScanStatistics::new(&self.files, definition, data_columns);
         }
 
-        let total = known.total(
+        let mut total = known.total(
             schema.table_schema().fields().len(),
             self.files.iter().map(|rows| rows.file.size).sum(),
         );
+        for (field, column) in
+            definition.data_schema.fields.iter().zip(&mut total.column_statistics)
+        {
+            let count = self.distinct.and_then(|counts| counts.get(&field.name));
+            column.distinct_count =
+                count.map_or(Precision::Absent, |count| Precision::Inexact(*count as usize));
+        }
 
         let files =
             FileGroup::new(self.partitioned_files(&schema, self.pruning.then_some(&known)).await?);

@@ -229,6 +229,7 @@ impl Provider {
             pruning: self.pruning,
             filter_first,
             is_filtered,
+            distinct: self.facts().map(|facts| &facts.distinct),
             wanted_order: &self.wanted_order,
             ..FileScan::new(self.snapshot.storage(), &self.definition, files, columns)
         }

@@ -28,7 +28,7 @@ pub(in crate::engine) struct Facts {
     pub(super) rows: f64,
     /// Of whole numbers and dates, by the column's name.
     pub(super) ranges: HashMap<String, (f64, f64)>,
-    pub(super) distinct: HashMap<String, f64>,
+    pub distinct: HashMap<String, f64>,
 }
 
 impl Facts {

@@ -96,8 +96,14 @@ impl LastActions {
 
 /// Some of the file actions that are in force.
 pub(super) enum InForce {
-    Actions(Actions),
+    Actions(Box<Actions>),
     AllOf(Arc<CheckpointRows>),
+}
+
+impl InForce {
+    fn of(actions: Actions) -> Self {
+        Self::Actions(Box::new(actions))
+    }
 }
 
 pub(in crate::log) struct State {
@@ -149,7 +155,7 @@ impl State {
         let stretches =
             self.checkpoint.as_ref().filter(is_parquet).map_or(&[][..], |older| &older.stretches);
         if !stretches.iter().any(|stretch| stretch.is_full_group_of(&schema)) {
-            return self.file_actions(Detail::Whole).map_ok(InForce::Actions).boxed();
+            return self.file_actions(Detail::Whole).map_ok(InForce::of).boxed();
         }
         let last = self.last_actions.clone();
         let in_force_of = move |stretch: Arc<CheckpointRows>| {
@@ -159,11 +165,11 @@ impl State {
                     return Ok::<_, Error>(stream::iter([Ok(InForce::AllOf(stretch))]).boxed());
                 }
                 let pieces = stream::iter(stretch.file_actions(Detail::Whole).await?).buffered(2);
-                Ok(pieces.map_ok(move |all| InForce::Actions(last.drop_superseded(all))).boxed())
+                Ok(pieces.map_ok(move |all| InForce::of(last.drop_superseded(all))).boxed())
             }
         };
         let older = stream::iter(stretches.to_vec()).then(in_force_of).try_flatten();
-        older.chain(self.newer().map_ok(InForce::Actions)).boxed()
+        older.chain(self.newer().map_ok(InForce::of)).boxed()
     }
 
     fn newer(&self) -> BoxStream<'static, Result<Actions>> {
