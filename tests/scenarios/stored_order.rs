@@ -46,5 +46,6 @@ async fn the_files_of_one_write_are_read_in_their_order() {
 
     let t = Scratch::new();
     append(&t, 1).await.sort_by(["s", "k"]).max_records_per_file(70).await.unwrap();
-    is_sorted_anew(&t, "s, k", "s, k").await;
+    // Only exact bounds show that one file follows another.
+    assert!(is_sorted_anew(&t, "s, k", "s, k").await);
 }
