@@ -9,7 +9,7 @@ use crate::commit::fence::Fence;
 use crate::error::Result;
 use crate::format::action::decode_path;
 use crate::format::partition::is_hidden;
-use crate::log::listing::LOG_DIRECTORY;
+use crate::log::listing::{LOG_DIRECTORY, LogFile};
 use crate::log::references::Need;
 use crate::log::snapshot::Snapshot;
 use crate::storage::{FileInfo, Storage};
@@ -80,9 +80,7 @@ fn is_leftover(path: &str) -> bool {
 /// Most of a log's files are these, which a vacuum never deletes.
 fn is_of_a_version(path: &str) -> bool {
     let name = path.strip_prefix(LOG_DIRECTORY).and_then(|rest| rest.strip_prefix('/'));
-    name.and_then(|name| name.split_once('.')).is_some_and(|(version, kind)| {
-        matches!(kind, "json" | "crc") && version.bytes().all(|byte| byte.is_ascii_digit())
-    })
+    matches!(name.and_then(LogFile::named), Some((_, LogFile::Commit | LogFile::Checksum)))
 }
 
 /// Every writer puts one in its files' names.

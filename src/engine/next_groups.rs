@@ -3,7 +3,6 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
 
 use bytes::Bytes;
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
@@ -56,7 +55,7 @@ impl NextGroups {
     pub async fn read(
         &mut self,
         wanted: &[Range<u64>],
-        footer: &Arc<ParquetMetaData>,
+        footer: &ParquetMetaData,
         reader: &RangeReader,
     ) -> Option<Result<Vec<Bytes>>> {
         let first = wanted.first()?.start;

@@ -48,7 +48,7 @@ pub(super) async fn checkpoint_hint(storage: &Storage) -> Option<Version> {
 
 /// What a file in the log holds for the version that its name starts with.
 #[derive(PartialEq)]
-pub(super) enum LogFile {
+pub(crate) enum LogFile {
     Commit,
     Checksum,
     /// A classic checkpoint is part 1 of 1.

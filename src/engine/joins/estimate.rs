@@ -72,7 +72,6 @@ impl Estimate {
         let ScalarValue::Int64(Some(constant)) = constant.cast_to(&ArrowType::Int64).ok()? else {
             return None;
         };
-
         let at = ((constant as f64 - low) / (high - low + 1.0)).clamp(0.0, 1.0);
         let stretch = match op {
             Operator::Lt | Operator::LtEq => (0.0, at),

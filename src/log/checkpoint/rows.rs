@@ -12,7 +12,6 @@ use futures::{FutureExt, TryStreamExt};
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, RowSelection, RowSelectionPolicy,
 };
-use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::arrow::{ArrowStringType, ParquetRecordBatchStreamBuilder, ProjectionMask};
 use parquet::basic::Type as PhysicalType;
 use parquet::column::writer::ColumnCloseResult;
@@ -308,7 +307,7 @@ impl CheckpointRows {
         let read = async {
             let ranges: Option<Vec<_>> = self.group().columns().iter().map(byte_range).collect();
             let ranges = ranges.ok_or_else(|| Error::corrupt("its columns are out of place"))?;
-            let chunks = self.reader.clone().get_byte_ranges(ranges).await?.into_iter();
+            let chunks = self.reader.read(&ranges).await?.into_iter();
             let described = |(leaf, bytes)| {
                 Ok((bytes, description(self.footer.metadata(), self.row_group, leaf)?))
             };
