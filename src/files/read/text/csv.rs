@@ -38,9 +38,13 @@ pub(super) fn cut(text: &str, options: &ReadOptions) -> Option<usize> {
 struct Marks<'a> {
     bytes: &'a [u8],
     separator: u8,
+    /// Or else a line end.
+    quote: u8,
     block_start: usize,
     /// A bit for each that is yet to come in the block.
     bits: u64,
+    /// A bit for each quote and line end in the block.
+    stops: u64,
 }
 
 impl Marks<'_> {
@@ -52,15 +56,17 @@ impl Marks<'_> {
             padded[..rest.len()].copy_from_slice(rest);
             &padded
         });
-        let [separator, feed, carriage] = [self.separator, b'\n', b'\r'].map(u8x16::splat);
-        self.bits = block.as_chunks::<16>().0.iter().rev().fold(0, |bits, lane| {
+        let [separator, quote, feed, carriage] =
+            [self.separator, self.quote, b'\n', b'\r'].map(u8x16::splat);
+        (self.bits, self.stops) = (0, 0);
+        for lane in block.as_chunks::<16>().0.iter().rev() {
             let lane = u8x16::from_array(*lane);
-            bits << 16
-                | u64::from(
-                    (lane.simd_eq(separator) | lane.simd_eq(feed) | lane.simd_eq(carriage))
-                        .to_bitmask(),
-                )
-        });
+            let line_ends = lane.simd_eq(feed) | lane.simd_eq(carriage);
+            let with_line_ends =
+                |byte: u8x16| u64::from((lane.simd_eq(byte) | line_ends).to_bitmask());
+            self.bits = self.bits << 16 | with_line_ends(separator);
+            self.stops = self.stops << 16 | with_line_ends(quote);
+        }
         self.block_start = at;
     }
 
@@ -81,6 +87,31 @@ impl Marks<'_> {
         self.bits &= self.bits - 1;
         at
     }
+
+    /// Adds the cells from `at` on that end before any quote or line end. Gives the start of the next.
+    #[inline]
+    fn plain_cells(&mut self, mut at: usize, cells: &mut Vec<Span>) -> usize {
+        loop {
+            let (start, passed) = (self.block_start, at.saturating_sub(self.block_start));
+            let stops = self.stops & u64::MAX.unbounded_shl(passed as u32);
+            let mut ends = self.bits & stops.wrapping_sub(1) & !stops;
+            self.bits &= !ends;
+            cells.extend((0..ends.count_ones()).map(|_| {
+                let end = start + ends.trailing_zeros() as usize;
+                ends &= ends - 1;
+                cell_between(std::mem::replace(&mut at, end + 1), end)
+            }));
+            if stops != 0 {
+                return at;
+            }
+            self.restart(start + BLOCK);
+        }
+    }
+}
+
+#[inline]
+fn cell_between(start: usize, end: usize) -> Span {
+    if start == end { Span::NULL } else { Span::new(start, end) }
 }
 
 enum Stop {
@@ -122,8 +153,10 @@ impl<'a, 'b> Scanner<'a, 'b> {
         let mut marks = Marks {
             bytes: records.texts.text.as_bytes(),
             separator: syntax.separator.as_bytes()[0],
+            quote: options.quote.unwrap_or(b'\n'),
             block_start: 0,
             bits: 0,
+            stops: 0,
         };
         marks.restart(at);
         Self { records, at, marks, is_last, syntax, options }
@@ -173,6 +206,7 @@ impl<'a, 'b> Scanner<'a, 'b> {
             self.syntax.separator.len() == 1 && !self.syntax.trims_start,
         );
         let (mut at, mut checked) = (start, start);
+        let is_quoted = |at: usize| quote.is_some() && bytes.get(at).copied() == quote;
         loop {
             if !is_plain {
                 while self.syntax.trims_start
@@ -181,8 +215,10 @@ impl<'a, 'b> Scanner<'a, 'b> {
                     at += 1;
                 }
                 self.marks.skip_to(at);
+            } else if !is_quoted(at) {
+                at = self.marks.plain_cells(at, &mut self.records.cells);
             }
-            let end = if quote.is_some() && bytes.get(at).copied() == quote {
+            let end = if is_quoted(at) {
                 // Stray quotes could otherwise join all the lines that follow, once for each line.
                 let is_one_too_many = self.records.cells.len() - first_cell > self.records.width;
                 if is_one_too_many
@@ -195,7 +231,7 @@ impl<'a, 'b> Scanner<'a, 'b> {
                 self.quoted(at)?
             } else {
                 let end = if is_plain { self.marks.next() } else { self.end_of_cell() };
-                self.records.cells.push(if at == end { Span::NULL } else { Span::new(at, end) });
+                self.records.cells.push(cell_between(at, end));
                 end
             };
             if bytes.get(end) != Some(&separator) {

@@ -123,26 +123,6 @@ impl Fits {
         (fits, is_two_way)
     }
 
-    /// The same for the commonest values, where neither a pattern nor a decimal comma is given.
-    #[inline]
-    fn quickly(text: &[u8]) -> Option<Self> {
-        const FRACTION: Kinds = DOUBLE | NUMBER;
-        Some(Self(if text.len() <= DOUBLE_DIGITS && quick::long(text).is_some() {
-            [NUMBERS, NUMBERS, NUMBERS, 0, 0, 0]
-        } else if quick::date(text).is_some() {
-            [TIMES, 0, 0, TIMES, TIMES, 0]
-        } else if quick::timestamp(text).is_some() {
-            [TIMESTAMP, 0, 0, TIMESTAMP, TIMESTAMP, 0]
-        } else if !matches!(text, [.., b'.', _, _, _])
-            && text.contains(&b'.')
-            && quick::double(text).is_some()
-        {
-            [FRACTION, FRACTION, 0, 0, 0, 0]
-        } else {
-            return None;
-        }))
-    }
-
     pub fn in_notation(self, notation: Notation) -> Kinds {
         self.0[notation as usize]
     }
@@ -154,6 +134,41 @@ impl Fits {
     #[inline]
     fn and(self, other: Self) -> Self {
         Self(std::array::from_fn(|at| self.0[at] & other.0[at]))
+    }
+}
+
+/// The commonest spellings, which are told quickly where no pattern or decimal comma is given.
+#[derive(Clone, Copy)]
+enum Common {
+    Whole,
+    Fraction,
+    Date,
+    Timestamp,
+}
+
+impl Common {
+    const FITS: [Fits; 4] = [
+        Fits([NUMBERS, NUMBERS, NUMBERS, 0, 0, 0]),
+        Fits([DOUBLE | NUMBER, DOUBLE | NUMBER, 0, 0, 0, 0]),
+        Fits([TIMES, 0, 0, TIMES, TIMES, 0]),
+        Fits([TIMESTAMP, 0, 0, TIMESTAMP, TIMESTAMP, 0]),
+    ];
+
+    #[inline]
+    fn of(text: &[u8]) -> Option<Self> {
+        if quick::date(text).is_some() {
+            return Some(Self::Date);
+        }
+        match quick::places(text) {
+            Some(0) => Some(Self::Whole),
+            // The point may group digits.
+            _ if matches!(text, [.., b'.', _, _, _]) => {
+                quick::timestamp(text).map(|_| Self::Timestamp)
+            }
+            Some(_) => Some(Self::Fraction),
+            None if quick::timestamp(text).is_some() => Some(Self::Timestamp),
+            None => quick::printed_double(text).map(|_| Self::Fraction),
+        }
     }
 }
 
@@ -203,26 +218,37 @@ impl Evidence {
         self.words > MAX_WORDS || self.fits.any() == 0
     }
 
-    /// Only values of the kinds `wanted` count; the others are words.
-    #[inline]
-    pub fn see(&mut self, text: &str, wanted: Kinds, notations: &Notations) {
+    /// Only values of the kinds `wanted` count; the others are words. It takes none after the
+    /// evidence `is_settled`.
+    pub fn see<'a>(
+        &mut self,
+        mut texts: impl Iterator<Item = &'a str>,
+        wanted: Kinds,
+        notations: &Notations,
+        is_settled: impl Fn(&Self) -> bool,
+    ) {
         let is_default = !notations.has_pattern() && !notations.has_decimal_comma;
-        match is_default.then(|| Fits::quickly(text.as_bytes())).flatten() {
-            Some(fits) if fits.0[0] & wanted != 0 => {
-                self.count(fits, wanted);
+        let is_counted = Common::FITS.map(|fits| is_default && fits.0[0] & wanted != 0);
+        while !is_settled(self) {
+            let mut counts = [0; 4];
+            let unusual = texts.find(|text| {
+                let common = Common::of(text.as_bytes()).filter(|own| is_counted[*own as usize]);
+                common.map(|own| counts[own as usize] += 1).is_none()
+            });
+            for (fits, count) in Common::FITS.into_iter().zip(counts).filter(|(_, n)| *n > 0) {
+                self.count(fits, count, wanted);
                 self.is_convincing = true;
             }
-            _ => self.see_unusual(text.trim(), wanted, notations),
+            let Some(text) = unusual.filter(|_| !is_settled(self)) else { return };
+            self.see_unusual(text.trim(), wanted, notations);
         }
     }
 
-    #[inline]
-    fn count(&mut self, fits: Fits, wanted: Kinds) {
-        (self.fits, self.values) = (self.fits.and(fits), self.values + 1);
-        self.misses
-            .iter_mut()
-            .zip(fits.0)
-            .for_each(|(misses, kinds)| *misses += u64::from(kinds & wanted == 0));
+    fn count(&mut self, fits: Fits, values: u64, wanted: Kinds) {
+        (self.fits, self.values) = (self.fits.and(fits), self.values + values);
+        for (misses, kinds) in self.misses.iter_mut().zip(fits.0) {
+            *misses += values * u64::from(kinds & wanted == 0);
+        }
     }
 
     fn see_unusual(&mut self, text: &str, wanted: Kinds, notations: &Notations) {
@@ -233,7 +259,7 @@ impl Evidence {
         if fits.any() & wanted == 0 {
             return self.see_word(text);
         }
-        self.count(fits, wanted);
+        self.count(fits, 1, wanted);
         if text.contains('.') && fits.in_notation(Notation::DecimalComma) != 0 {
             match fits.in_notation(Notation::Standard) {
                 0 => self.has_grouping_points = true,

@@ -71,6 +71,12 @@ pub(super) fn long(text: &[u8]) -> Option<i64> {
     Some(if is_negative { -value } else { value })
 }
 
+/// The digits after the point of a number that is short enough for any double to hold it.
+#[inline]
+pub(super) fn places(text: &[u8]) -> Option<usize> {
+    digits(text, DOUBLE_DIGITS).map(|(_, scale, _)| scale)
+}
+
 /// Times 10^`scale`.
 #[inline]
 pub(super) fn decimal(text: &[u8], scale: u8) -> Option<i128> {
@@ -90,7 +96,7 @@ pub(super) fn double(text: &[u8]) -> Option<f64> {
 }
 
 /// A double as programs print it: with just enough digits to tell it from its neighbours.
-fn printed_double(text: &[u8]) -> Option<f64> {
+pub(super) fn printed_double(text: &[u8]) -> Option<f64> {
     let number =
         str::from_utf8(text).ok()?.parse::<f64>().ok().filter(|number| number.is_finite())?;
     (text.contains(&b'.') && ryu::Buffer::new().format_finite(number).as_bytes() == text)

@@ -106,12 +106,9 @@ impl Shape {
         notations: &Notations,
     ) {
         let wanted = known.map_or(ANY_INFERRED | SHORT_YEAR, telling_kind);
-        for cell in cells {
-            if wanted == 0 || (known.is_none() && self.plain.is_plainly_text()) {
-                break;
-            }
-            self.plain.see(cell, wanted, notations);
-        }
+        let is_settled =
+            |seen: &Evidence| wanted == 0 || (known.is_none() && seen.is_plainly_text());
+        self.plain.see(cells, wanted, notations, is_settled);
     }
 
     fn see_json(
