@@ -262,19 +262,20 @@ pub(crate) struct CheckpointMetadata {
 }
 
 /// One line of a commit file or one row of a checkpoint. Unknown actions are ignored.
+/// Nearly all are adds and removes, so the others are boxed to keep it small.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Action {
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub commit_info: Option<Json>,
+    pub commit_info: Option<Box<Json>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub protocol: Option<Protocol>,
+    pub protocol: Option<Box<Protocol>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub meta_data: Option<Box<Metadata>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub txn: Option<AppTransaction>,
+    pub txn: Option<Box<AppTransaction>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub domain_metadata: Option<DomainMetadata>,
+    pub domain_metadata: Option<Box<DomainMetadata>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remove: Option<Arc<Remove>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -282,7 +283,7 @@ pub(crate) struct Action {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cdc: Option<Arc<ChangeFile>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub sidecar: Option<Sidecar>,
+    pub sidecar: Option<Box<Sidecar>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checkpoint_metadata: Option<CheckpointMetadata>,
 }
@@ -315,35 +316,37 @@ impl Actions {
     }
 
     pub fn push(&mut self, action: Action) {
-        if let Some(Json::Object(info)) = action.commit_info {
+        if let Some(Json::Object(info)) = action.commit_info.map(|info| *info) {
             self.info = info;
         }
-        self.protocol = action.protocol.or(self.protocol.take());
-        self.metadata = action.meta_data.map(|boxed| *boxed).or(self.metadata.take());
-        self.transactions.extend(action.txn);
-        self.domains.extend(action.domain_metadata);
+        if let Some(protocol) = action.protocol {
+            self.protocol = Some(*protocol);
+        }
+        if let Some(metadata) = action.meta_data {
+            self.metadata = Some(*metadata);
+        }
+        self.transactions.extend(action.txn.map(|txn| *txn));
+        self.domains.extend(action.domain_metadata.map(|domain| *domain));
         self.removes.extend(action.remove);
         self.adds.extend(action.add);
         self.change_files.extend(action.cdc);
-        self.sidecars.extend(action.sidecar);
+        self.sidecars.extend(action.sidecar.map(|sidecar| *sidecar));
     }
 
     /// One [`Action`] each, `commitInfo` first as the protocol asks.
     pub fn iter(&self) -> impl Iterator<Item = Action> + '_ {
+        fn boxed<'a, T: Clone + 'a>(
+            all: impl IntoIterator<Item = &'a T>,
+        ) -> impl Iterator<Item = Option<Box<T>>> {
+            all.into_iter().map(|one| Some(Box::new(one.clone())))
+        }
         let none = Action::default;
-        let info = (!self.info.is_empty()).then(|| Json::Object(self.info.clone()));
-        let metadata = self.metadata.iter().cloned().map(Box::new);
+        let info = (!self.info.is_empty()).then(|| Box::new(Json::Object(self.info.clone())));
         (info.into_iter().map(move |info| Action { commit_info: Some(info), ..none() }))
-            .chain(
-                self.protocol.iter().map(move |p| Action { protocol: Some(p.clone()), ..none() }),
-            )
-            .chain(metadata.map(move |m| Action { meta_data: Some(m), ..none() }))
-            .chain(self.transactions.iter().map(move |t| Action { txn: Some(t.clone()), ..none() }))
-            .chain(
-                self.domains
-                    .iter()
-                    .map(move |d| Action { domain_metadata: Some(d.clone()), ..none() }),
-            )
+            .chain(boxed(&self.protocol).map(move |protocol| Action { protocol, ..none() }))
+            .chain(boxed(&self.metadata).map(move |meta_data| Action { meta_data, ..none() }))
+            .chain(boxed(&self.transactions).map(move |txn| Action { txn, ..none() }))
+            .chain(boxed(&self.domains).map(move |own| Action { domain_metadata: own, ..none() }))
             .chain(self.removes.iter().map(move |r| Action { remove: Some(r.clone()), ..none() }))
             .chain(self.adds.iter().map(move |a| Action { add: Some(a.clone()), ..none() }))
             .chain(self.change_files.iter().map(move |c| Action { cdc: Some(c.clone()), ..none() }))

@@ -4,13 +4,16 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{AsArray, RecordBatch, StringArray};
 use arrow::json::writer::{LineDelimited, WriterBuilder};
 
 use super::options::WriteOptions;
 use crate::error::{Error, Result};
 use crate::files::format::{Compression, FileFormat};
 use crate::format::cells::{Cells, Lossless, TimeFormats};
+
+/// About what a value takes as text.
+const CELL_BYTES: usize = 10;
 
 impl WriteOptions {
     /// What a file starts with.
@@ -49,7 +52,10 @@ impl WriteOptions {
                 .with_timestamp_format(format.to_owned())
                 .with_timestamp_tz_format(format.to_owned());
         }
-        let mut writer = builder.build::<_, LineDelimited>(Vec::new());
+        let fields = batch.schema_ref().fields().iter();
+        let row_bytes: usize = fields.map(|field| field.name().len() + 4 + CELL_BYTES).sum();
+        let out = Vec::with_capacity(batch.num_rows() * row_bytes);
+        let mut writer = builder.build::<_, LineDelimited>(out);
         writer.write(batch)?;
         self.compressed(writer.into_inner())
     }
@@ -63,20 +69,23 @@ impl WriteOptions {
             )));
         }
         let (json, mut columns) = (times.json_options(), Vec::new());
+        let is_lone = batch.num_columns() == 1;
         let is_usual = !self.quotes_all
             && matches!(&*self.separator, "," | ";" | "\t" | "|")
             && self.quote == '"';
         for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
             let cells = Cells::new(field, array, times, &json)?;
-            let may_need_quotes = !(is_plain_text || (is_usual && cells.is_number_or_iso_date()));
+            let are_plain = |strings| !is_lone && self.need_no_quotes(strings);
+            let is_plain =
+                || cells.is_number_or_iso_date() || array.as_string_opt().is_some_and(are_plain);
+            let may_need_quotes = !(is_plain_text || (is_usual && is_plain()));
             columns.push((cells, array.logical_nulls(), may_need_quotes));
         }
         // In a row of NULLs the first is quoted, or that would be a blank row.
         let quotes = String::from_iter([self.quote; 2]);
         let first_of_nulls =
             if self.null_value.is_empty() && !is_plain_text { &quotes } else { &self.null_value };
-        let is_lone = columns.len() == 1;
-        let mut out = String::with_capacity(batch.num_rows() * columns.len() * 10);
+        let mut out = String::with_capacity(batch.num_rows() * columns.len() * CELL_BYTES);
         for row in 0..batch.num_rows() {
             let is_all_null = columns
                 .iter()
@@ -108,17 +117,30 @@ impl WriteOptions {
         Ok(out)
     }
 
+    #[inline]
+    fn has_special(&self, text: &[u8]) -> bool {
+        let [quote, separator] = [self.quote as u8, self.separator.as_bytes()[0]];
+        text.iter().fold(false, |any, byte| {
+            any | (*byte == quote) | (*byte == separator) | (*byte == b'\n') | (*byte == b'\r')
+        })
+    }
+
+    /// One look at all of them takes a fraction of the time of a look at each.
+    fn need_no_quotes(&self, strings: &StringArray) -> bool {
+        let offsets = strings.value_offsets();
+        let all = offsets[0] as usize..offsets[offsets.len() - 1] as usize;
+        !self.has_special(&strings.value_data()[all])
+            && strings.iter().flatten().all(|text| !text.trim_ascii_start().is_empty())
+    }
+
     /// Quotes the field at the end of `out`, if it needs that.
     #[inline]
     fn quote_from(&self, start: usize, out: &mut String, in_any_case: bool) {
-        let (field, [quote, separator]) =
-            (&out.as_bytes()[start..], [self.quote as u8, self.separator.as_bytes()[0]]);
+        let (field, quote) = (&out.as_bytes()[start..], self.quote as u8);
         if let (Some(empty), []) = (&self.empty_value, field) {
             return *out += empty;
         }
-        let is_special = field.iter().fold(false, |any, byte| {
-            any | (*byte == quote) | (*byte == separator) | (*byte == b'\n') | (*byte == b'\r')
-        });
+        let is_special = self.has_special(field);
         if !(is_special || in_any_case || field.trim_ascii_start().is_empty() || self.quotes_all) {
             return;
         }

@@ -1,7 +1,8 @@
 //! A version's actions as a stream, in memory that does not grow with what they say of each file.
 //!
-//! The commits are gone through twice: to note the last action on each file, and to give it.
+//! The commits are gone through twice: to note which actions later ones supersede, and to give the rest.
 
+use std::collections::hash_map::Entry;
 use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use foldhash::{HashMap, HashSet};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use parquet::schema::types::TypePtr;
+use roaring::RoaringBitmap;
 
 use super::rows::CheckpointRows;
 use super::{Checkpoint, Detail};
@@ -33,7 +35,8 @@ pub(in crate::log) enum Tail {
     Stored(Vec<Span>),
 }
 
-/// Orders the actions on one file: by commit, then an add over a remove, then as they are read.
+/// Orders the actions on one file: by commit, then an add over a remove, then by their numbers.
+/// The commits' file actions are numbered as they are read, each piece's removes before its adds.
 type Rank = (u32, bool, u32);
 
 /// Stands for a file's key, and is too long to be shared by two.
@@ -45,30 +48,27 @@ fn fingerprint(key: FileKey) -> [u64; 2] {
     })
 }
 
-/// Keeps those of the adds and removes that `keep` wants. `count` numbers them across calls.
-fn retain_files(
-    commit: u32,
-    actions: &mut Actions,
-    count: &mut u32,
-    mut keep: impl FnMut(FileKey, Rank) -> bool,
-) {
-    let mut keep = |key, is_add| {
-        *count = count.wrapping_add(1);
-        keep(key, (commit, is_add, *count))
-    };
-    actions.removes.retain(|file| keep(file.key(), false));
-    actions.adds.retain(|file| keep(file.key(), true));
-}
-
 /// The last action that the commits have on each file.
 #[derive(Default)]
 struct LastActions {
     ranks: HashMap<[u64; 2], Rank>,
     /// The hashes of their paths, which rule out most of a checkpoint's files at less cost.
     paths: HashSet<u64>,
+    /// The numbers of the actions that are not the last on their files.
+    superseded: RoaringBitmap,
 }
 
 impl LastActions {
+    fn note(&mut self, file: [u64; 2], rank: Rank) {
+        match self.ranks.entry(file) {
+            Entry::Vacant(free) => _ = free.insert(rank),
+            Entry::Occupied(mut last) => {
+                let (_, _, earlier) = if rank > *last.get() { last.insert(rank) } else { rank };
+                self.superseded.insert(earlier);
+            }
+        }
+    }
+
     fn hash(&self, decoded_path: &str) -> u64 {
         self.ranks.hasher().hash_one(decoded_path)
     }
@@ -120,17 +120,20 @@ impl State {
         checkpoint: Option<Arc<Checkpoint>>,
         tail: Tail,
     ) -> Result<Self> {
-        let (mut last_actions, mut outlines, mut count) = (LastActions::default(), Vec::new(), 0);
-        let mut pieces = tail.pieces(storage);
-        while let Some((commit, mut actions)) = pieces.try_next().await? {
-            retain_files(commit, &mut actions, &mut count, |file, rank| {
-                if checkpoint.is_some() {
-                    last_actions.paths.insert(last_actions.hash(&file.path));
-                }
-                let last = last_actions.ranks.entry(fingerprint(file)).or_insert(rank);
-                *last = rank.max(*last);
-                false
+        let (mut last_actions, mut outlines) = (LastActions::default(), Vec::new());
+        let (mut pieces, mut numbers) = (tail.pieces(storage), 0..);
+        while let Some((commit, actions)) = pieces.try_next().await? {
+            let removes = actions.removes.iter().map(|file| (file.key(), false));
+            let adds = actions.adds.iter().map(|file| (file.key(), true));
+            let files = removes.chain(adds).zip(&mut numbers).map(|((file, is_add), number)| {
+                let path = checkpoint.as_ref().map(|_| last_actions.hash(&file.path));
+                (path, fingerprint(file), (commit, is_add, number))
             });
+            // In a loop of their own, the lookups overlap their waits for memory.
+            for (path, file, rank) in files.collect::<Vec<_>>() {
+                last_actions.paths.extend(path);
+                last_actions.note(file, rank);
+            }
             let Actions { protocol, metadata, transactions, domains, .. } = actions;
             let rest = Actions { protocol, metadata, transactions, domains, ..Actions::default() };
             outlines.push(Arc::new(CommitFile::new(tail.version_of(commit), rest, None)));
@@ -173,11 +176,11 @@ impl State {
     }
 
     fn newer(&self) -> BoxStream<'static, Result<Actions>> {
-        let (last, mut count) = (self.last_actions.clone(), 0);
-        let in_force = move |(commit, mut actions)| {
-            retain_files(commit, &mut actions, &mut count, |file, rank| {
-                last.ranks.get(&fingerprint(file)) == Some(&rank)
-            });
+        let (last, mut numbers) = (self.last_actions.clone(), 0..);
+        let in_force = move |(_, mut actions): (u32, Actions)| {
+            let mut is_last = || numbers.next().is_some_and(|own| !last.superseded.contains(own));
+            actions.removes.retain(|_| is_last());
+            actions.adds.retain(|_| is_last());
             Actions { adds: actions.adds, removes: actions.removes, ..Actions::default() }
         };
         self.tail.pieces(self.outline.storage()).map_ok(in_force).boxed()

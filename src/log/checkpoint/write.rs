@@ -66,7 +66,7 @@ pub(in crate::log) async fn write(state: State, replace: bool) -> Result<()> {
                 checkpoint_metadata: Some(CheckpointMetadata { version }),
                 ..Action::default()
             },
-            Action { sidecar: Some(sidecar), ..Action::default() },
+            Action { sidecar: Some(Box::new(sidecar)), ..Action::default() },
         ]);
         part = Part::V2;
     }
