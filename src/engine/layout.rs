@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, Scalar, StringViewArray};
 use arrow::compute::kernels::cmp::eq;
-use arrow::compute::{cast, is_null, nullif};
+use arrow::compute::{cast, nullif};
 use arrow::datatypes::{
     DataType as ArrowType, Field as ArrowField, FieldRef, Fields, Schema as ArrowSchema, SchemaRef,
 };
@@ -12,6 +12,7 @@ use arrow::datatypes::{
 use crate::error::Result;
 use crate::format::cast::{Rejection, Strings, check_precision, convert};
 use crate::format::definition::Definition;
+use crate::format::nested::visible_member;
 use crate::format::schema::{DataType, Field};
 
 /// A column as the engine sees it: strings are views into Parquet's pages, not copies.
@@ -69,6 +70,6 @@ pub(crate) fn leaf_values(batch: &RecordBatch, path: &[String]) -> Result<ArrayR
     let column = batch.column(batch.schema_ref().index_of(&path[0])?).clone();
     path[1..].iter().try_fold(column, |parent, name| {
         let field = parent.as_struct().column_by_name(name).expect("the path is one of its schema");
-        Ok(nullif(field, &is_null(&parent)?)?)
+        visible_member(parent.as_struct(), field)
     })
 }

@@ -7,17 +7,17 @@ use arrow::array::{
     new_null_array,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::compute::cast;
 use arrow::compute::kernels::cmp::distinct;
-use arrow::compute::{cast, take};
 use arrow::datatypes::{
     DataType as ArrowType, Decimal64Type, Decimal128Type, Float32Type, Float64Type, TimeUnit,
-    UInt32Type,
 };
 use arrow::util::display::array_value_to_string;
 
 use super::arrow_types::{list_element, map_entries, map_entry_fields, struct_fields};
 use super::evolution::{convertible, type_mismatch, unknown_column};
 use super::nan::with_one_nan;
+use super::nested::{visible_elements, visible_member};
 use super::parquet_names::UNUSED_PREFIX;
 use super::schema::{DataType, Schema};
 use super::{text, variant};
@@ -218,11 +218,11 @@ fn convert_variant(array: &ArrayRef, name: &str, strings: Strings) -> Converted 
 
 fn convert_struct(array: &StructArray, to: &Schema, name: &str, strings: Strings) -> Converted {
     let mut columns: Vec<Option<ArrayRef>> = vec![None; to.fields.len()];
-    // Flattening hides whatever lies under a NULL struct, which must not fail a conversion.
-    let (fields, children) = array.flatten();
     let is_used =
         |(field, _): &(&arrow::datatypes::FieldRef, _)| !field.name().starts_with(UNUSED_PREFIX);
-    for (field, child) in fields.iter().zip(children).filter(is_used) {
+    for (field, child) in array.fields().iter().zip(array.columns()).filter(is_used) {
+        // What lies under a NULL struct must not fail a conversion.
+        let child = visible_member(array, child)?;
         let missing = || unknown_column(&format!("{name}.{}", field.name()), to);
         columns[to.position(field.name()).ok_or_else(missing)?] = Some(child);
     }
@@ -243,27 +243,6 @@ fn convert_struct(array: &StructArray, to: &Schema, name: &str, strings: Strings
         nulls,
         array.len(),
     )?))
-}
-
-/// The elements that the lists show, without those outside a slice or under a NULL list.
-fn visible_elements(
-    offsets: &OffsetBuffer<i32>,
-    nulls: Option<&NullBuffer>,
-    values: &ArrayRef,
-) -> Result<(OffsetBuffer<i32>, ArrayRef)> {
-    let visible = |list: usize| {
-        let shown = nulls.is_none_or(|nulls| nulls.is_valid(list));
-        offsets[list] as u32..offsets[list + usize::from(shown)] as u32
-    };
-    let lists = 0..offsets.len() - 1;
-    let compact = OffsetBuffer::<i32>::from_lengths(lists.clone().map(|list| visible(list).len()));
-    let (start, count) = (offsets[0] as usize, compact[lists.end] as usize);
-    if start + count == offsets[lists.end] as usize {
-        return Ok((compact, values.slice(start, count)));
-    }
-    let indices =
-        arrow::array::PrimitiveArray::<UInt32Type>::from_iter_values(lists.flat_map(visible));
-    Ok((compact, take(values, &indices, None)?))
 }
 
 fn convert_primitive(array: &ArrayRef, to: &DataType, name: &str, strings: Strings) -> Converted {

@@ -24,6 +24,7 @@ pub(crate) mod int96;
 pub(crate) mod limits;
 pub(crate) mod mapping;
 pub(crate) mod nan;
+pub(crate) mod nested;
 pub(crate) mod parquet_names;
 pub(crate) mod partition;
 pub(crate) mod properties;

@@ -1,8 +1,13 @@
 //! V2 checkpoints, compaction files, and checkpoints of logs that are too large to load.
 
 use std::fs;
+use std::sync::Arc;
 
 use lakebed::ErrorKind;
+use lakebed::arrow::array::{Array, ArrayRef, AsArray, NullArray, RecordBatch, StructArray};
+use lakebed::arrow::datatypes::Field;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use parquet::file::metadata::ParquetMetaDataReader;
 use serde_json::{Value as Json, json};
 
@@ -167,6 +172,35 @@ async fn a_row_group_is_taken_over_unless_a_file_in_it_changed_or_it_is_damaged(
 
     let spelled_otherwise = json!({"add": {"path": "a 5.parquet", "size": 11}});
     assert_eq!(checkpointed(4, vec![spelled_otherwise]).await, (33_002, 33_012, vec![2, 33_002]));
+}
+
+#[tokio::test]
+async fn a_checkpoint_whose_statistics_column_has_no_type_is_read_and_followed() {
+    let t = with_three_inserts("a = b").await;
+    t.table.checkpoint().await.unwrap();
+    let path = t.log_file(4, "checkpoint.parquet");
+    let mut reader = ParquetRecordBatchReader::try_new(fs::File::open(&path).unwrap(), 99).unwrap();
+    let (schema, mut columns, rows) = reader.next().unwrap().unwrap().into_parts();
+    let add = columns[0].as_struct();
+    let members = add.column_names().into_iter().zip(add.columns().to_vec());
+    let (fields, members): (Vec<_>, _) = members
+        .filter(|(name, _)| !name.starts_with("stats"))
+        .chain([("stats", Arc::new(NullArray::new(rows)) as ArrayRef)])
+        .map(|(name, member)| (Field::new(name, member.data_type().clone(), true), member))
+        .unzip();
+    columns[0] = Arc::new(StructArray::new(fields.into(), members, add.nulls().cloned()));
+    let named = schema.fields().iter().map(|field| field.name()).zip(columns);
+    let untyped = RecordBatch::try_from_iter(named).unwrap();
+    let file = fs::File::create(&path).unwrap();
+    let mut writer = ArrowWriter::try_new(file, untyped.schema(), None).unwrap();
+    writer.write(&untyped).unwrap();
+    writer.close().unwrap();
+    remove_commits(&t, 0..4);
+
+    assert_eq!(t.files_for("id = 2").await, 2);
+    put_lines(&t, 5, "json", [json!({"commitInfo": {}})]);
+    assert_eq!(t.reopen().checkpoint().await.unwrap(), 5);
+    assert_eq!(t.rows().await, ["2", "3"]);
 }
 
 #[tokio::test]

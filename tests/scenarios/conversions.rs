@@ -4,7 +4,7 @@ use std::fs::File;
 use std::sync::Arc;
 
 use lakebed::arrow::array::*;
-use lakebed::arrow::datatypes::Int8Type;
+use lakebed::arrow::datatypes::{DataType, Field, Int8Type};
 use lakebed::{DataFile, ErrorKind, FileReader};
 use parquet::data_type::{Int64Type, Int96, Int96Type};
 use parquet::file::writer::SerializedFileWriter;
@@ -85,6 +85,17 @@ async fn arrow_types_that_delta_lacks_become_ones_that_hold_them() {
         t.rows().await,
         ["200|18446744073709551615|x|y|1970-01-01T01:00:00Z|1970-01-02|[1,null]"]
     );
+}
+
+#[tokio::test]
+async fn a_member_without_a_type_is_null_also_in_a_column_with_null_structs() {
+    let t = Scratch::after("CREATE TABLE $t (s STRUCT<a: INT, b: STRING>)").await;
+    let fields = [Field::new("a", DataType::Int32, true), Field::new("b", DataType::Null, true)];
+    let members: Vec<ArrayRef> =
+        vec![Arc::new(Int32Array::from(vec![1, 2])), Arc::new(NullArray::new(2))];
+    let structs = StructArray::new(fields.to_vec().into(), members, Some(vec![true, false].into()));
+    t.table.append(columns([("s", Arc::new(structs))])).await.unwrap();
+    assert_eq!(t.rows().await, ["NULL", r#"{"a":1,"b":null}"#]);
 }
 
 #[tokio::test]

@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use lakebed::arrow::array::*;
+use lakebed::arrow::buffer::{NullBuffer, OffsetBuffer};
 use lakebed::arrow::compute::{cast, concat_batches};
-use lakebed::arrow::datatypes::DataType;
+use lakebed::arrow::datatypes::{DataType, Field};
+use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::{
     ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection,
 };
-use parquet::basic::{Compression, Encoding};
+use parquet::basic::{Compression, Encoding, Type};
 use parquet::file::metadata::PageIndexPolicy;
 
 use crate::support::{Scratch, columns};
@@ -49,6 +51,7 @@ fn random_batch(random: &mut Rng, rows: usize) -> RecordBatch {
     let text = |n: i64| format!("{}{n:x}", "é".repeat((n % 50).unsigned_abs() as usize));
     let decimals: Decimal128Array =
         next().iter().map(|n| n.map(|n| i128::from(n % 10i64.pow(18)))).collect();
+    let wide: Decimal128Array = next().iter().map(|n| n.map(|n| i128::from(n) * 999)).collect();
     columns([
         ("long", Arc::new(next())),
         ("int", Arc::new(next().iter().map(|n| n.map(|n| n as i32)).collect::<Int32Array>())),
@@ -94,7 +97,87 @@ fn random_batch(random: &mut Rng, rows: usize) -> RecordBatch {
                     .collect::<BinaryArray>(),
             ),
         ),
+        ("flag", Arc::new(next().iter().map(|n| n.map(|n| n & 4 > 0)).collect::<BooleanArray>())),
+        ("wide", Arc::new(wide.with_precision_and_scale(24, 2).unwrap())),
     ])
+}
+
+/// Structs, lists and maps up to `depth` deep, with values hidden under their NULLs.
+fn nested(random: &mut Rng, rows: usize, depth: usize) -> ArrayRef {
+    if depth == 0 {
+        let leaves = random_batch(random, rows);
+        return leaves.column(random.usize(..leaves.num_columns())).clone();
+    }
+    let null_share = [0, 0, 1, 5, 10][random.usize(..5)];
+    let nulls = Some(NullBuffer::from_iter((0..rows).map(|_| random.u8(..10) >= null_share)));
+    let (kind, longest) = (random.u8(..3), [0, 1, 3, 3, 20_000 / rows.max(1)][random.usize(..5)]);
+    let offsets = OffsetBuffer::<i32>::from_lengths((0..rows).map(|_| random.usize(..=longest)));
+    let elements = offsets[rows] as usize;
+    let mut child = |name: &str, rows| {
+        let depth = random.usize(depth / 2..depth);
+        let values = nested(random, rows, depth);
+        (Arc::new(Field::new(name, values.data_type().clone(), true)), values)
+    };
+    match kind {
+        0 => {
+            let (fields, values): (Vec<_>, _) =
+                ["a", "b"].map(|a| child(a, rows)).into_iter().unzip();
+            Arc::new(StructArray::new(fields.into(), values, nulls))
+        }
+        1 => {
+            let (field, values) = child("element", elements);
+            Arc::new(ListArray::new(field, offsets, values, nulls))
+        }
+        _ => {
+            let keys: ArrayRef = Arc::new(Int32Array::from_iter_values(0..elements as i32));
+            let key = Arc::new(Field::new("key", DataType::Int32, false));
+            let entries = StructArray::from(vec![(key, keys), child("value", elements)]);
+            let field = Arc::new(Field::new("key_value", entries.data_type().clone(), false));
+            Arc::new(MapArray::new(field, offsets, entries, nulls, false))
+        }
+    }
+}
+
+/// Writes `given` in two batches, and reads all of it and then the rows from some row on.
+async fn assert_round_trip(given: &RecordBatch, expected: &RecordBatch, seed: u64) -> Scratch {
+    let (t, rows, mut random) = (Scratch::new(), given.num_rows(), Rng::with_seed(seed));
+    let cut = random.usize(..rows);
+    t.table.append(vec![given.slice(0, cut), given.slice(cut, rows - cut)]).await.unwrap();
+    for start in [0, random.usize(..rows)] {
+        let selection = RowSelection::from_consecutive_ranges(std::iter::once(start..rows), rows);
+        let reader = open(&t).with_row_selection(selection).build().unwrap();
+        let read: Vec<_> = reader.map(Result::unwrap).collect();
+        assert!(
+            concat_batches(&expected.schema(), &read).unwrap()
+                == expected.slice(start, rows - start),
+            "seed {seed}"
+        );
+    }
+    t
+}
+
+#[tokio::test]
+async fn nested_columns_decode_to_what_was_written_and_have_the_statistics_that_parquet_gives() {
+    for seed in 0..60 {
+        let mut random = Rng::with_seed(seed);
+        let (rows, depth) = ([1, 2, 33, 1000, 8193][seed as usize % 5], random.usize(1..5));
+        let rows = columns([("tree", nested(&mut random, rows, depth))]);
+        let t = assert_round_trip(&rows, &rows, seed).await;
+
+        let mut reference = ArrowWriter::try_new(Vec::new(), rows.schema(), None).unwrap();
+        reference.write(&rows).unwrap();
+        let (own, theirs) = (open(&t).metadata().clone(), reference.close().unwrap());
+        for (own, theirs) in own.row_group(0).columns().iter().zip(theirs.row_group(0).columns()) {
+            let (a, b) = (own.statistics().unwrap(), theirs.statistics().unwrap());
+            assert_eq!(own.num_values(), theirs.num_values(), "seed {seed}");
+            assert_eq!(a.null_count_opt(), b.null_count_opt(), "seed {seed}");
+            // The two shorten strings, and bound floats, each in its own way.
+            if !matches!(own.column_type(), Type::BYTE_ARRAY | Type::FLOAT | Type::DOUBLE) {
+                assert_eq!(a.min_bytes_opt(), b.min_bytes_opt(), "seed {seed}");
+                assert_eq!(a.max_bytes_opt(), b.max_bytes_opt(), "seed {seed}");
+            }
+        }
+    }
 }
 
 #[tokio::test]
@@ -116,29 +199,9 @@ async fn random_columns_decode_to_what_was_written_also_when_rows_are_skipped() 
             .zip(expected.columns().to_vec())
             .collect();
         given[6].1 = cast(&given[6].1, &layout[random.usize(..3)]).unwrap();
-        let (given, cut) = (
-            RecordBatch::try_from_iter_with_nullable(given.into_iter().map(|(n, c)| (n, c, true)))
-                .unwrap(),
-            random.usize(..rows),
-        );
-
-        let t = Scratch::new();
-        t.table.append(vec![given.slice(0, cut), given.slice(cut, rows - cut)]).await.unwrap();
-        for start in [0, random.usize(..rows)] {
-            let selection =
-                RowSelection::from_consecutive_ranges(std::iter::once(start..rows), rows);
-            let read: Vec<_> = open(&t)
-                .with_row_selection(selection)
-                .build()
-                .unwrap()
-                .map(Result::unwrap)
-                .collect();
-            assert!(
-                concat_batches(&expected.schema(), &read).unwrap()
-                    == expected.slice(start, rows - start),
-                "seed {seed}"
-            );
-        }
+        let given = given.into_iter().map(|(name, column)| (name, column, true));
+        let given = RecordBatch::try_from_iter_with_nullable(given).unwrap();
+        assert_round_trip(&given, &expected, seed).await;
     }
 }
 

@@ -17,6 +17,7 @@ use super::layout::{PARTITION_VALUES_PARSED, STATS_PARSED};
 use super::rows::{CheckpointRows, mask};
 use crate::error::{Error, Result};
 use crate::format::action::{Action, Actions, DataFile, FileKey, decode_path};
+use crate::format::nested::visible_member;
 use crate::format::partition::PartitionColumn;
 use crate::format::schema::{Field, Leaf, same_name};
 use crate::format::stats::{ColumnStats, NullCounts, Stats};
@@ -29,8 +30,8 @@ const PIECE_ROWS: usize = 16_384;
 /// The array at `path`, NULL wherever a struct above it is.
 fn descend(batch: &RecordBatch, path: &[&str]) -> Option<ArrayRef> {
     path[1..].iter().try_fold(batch.column_by_name(path[0])?.clone(), |array, name| {
-        let (fields, mut children) = array.as_struct_opt()?.flatten();
-        Some(children.swap_remove(fields.find(name)?.0))
+        let parent = array.as_struct_opt()?;
+        visible_member(parent, parent.column_by_name(name)?).ok()
     })
 }
 

@@ -16,6 +16,7 @@ use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
 use super::hybrid;
+use super::levels::Levels;
 use crate::error::{Error, Result};
 
 /// A lookup decodes one page of each column, so pages are short.
@@ -29,9 +30,9 @@ pub(crate) struct EncodedChunk {
     pub close: ColumnCloseResult,
 }
 
-/// The rows of a page, and their positions among the column's values that are not NULL.
+/// The entries of a page, and their positions among the column's values that are not NULL.
 pub(super) struct Span {
-    pub rows: Range<usize>,
+    entries: Range<usize>,
     pub values: Range<usize>,
 }
 
@@ -41,20 +42,28 @@ pub(super) type Bounds = (Vec<u8>, Vec<u8>);
 struct DataPage {
     body: Vec<u8>,
     rows: usize,
+    entries: usize,
     nulls: usize,
     bounds: Option<Bounds>,
 }
 
+/// Which of a column's entries are values. Unless it is in a list, its entries are its rows.
+enum Presence {
+    Flat(Option<BooleanBuffer>),
+    Nested(Levels),
+}
+
 pub(super) struct Chunk {
     column: ColumnDescPtr,
-    rows: usize,
-    validity: Option<BooleanBuffer>,
+    entries: usize,
+    values: usize,
+    presence: Presence,
     dictionary: Option<(Vec<u8>, usize)>,
     pages: Vec<DataPage>,
 }
 
 impl Chunk {
-    pub fn new(column: ColumnDescPtr, arrays: &[ArrayRef]) -> Self {
+    pub fn flat(column: ColumnDescPtr, arrays: &[ArrayRef]) -> Self {
         let rows = arrays.iter().map(|array| array.len()).sum();
         let validity = arrays.iter().any(|array| array.null_count() > 0).then(|| {
             let mut validity = BooleanBufferBuilder::new(rows);
@@ -66,7 +75,16 @@ impl Chunk {
             }
             validity.finish()
         });
-        Self { column, rows, validity, dictionary: None, pages: Vec::new() }
+        Self::new(column, rows, Presence::Flat(validity), arrays)
+    }
+
+    pub fn nested(column: ColumnDescPtr, levels: Levels, arrays: &[ArrayRef]) -> Self {
+        Self::new(column, levels.definition.len(), Presence::Nested(levels), arrays)
+    }
+
+    fn new(column: ColumnDescPtr, entries: usize, presence: Presence, arrays: &[ArrayRef]) -> Self {
+        let values = arrays.iter().map(|array| array.len() - array.null_count()).sum();
+        Self { column, entries, values, presence, dictionary: None, pages: Vec::new() }
     }
 
     pub fn column(&self) -> &ColumnDescPtr {
@@ -74,11 +92,11 @@ impl Chunk {
     }
 
     pub fn value_count(&self) -> usize {
-        self.validity.as_ref().map_or(self.rows, BooleanBuffer::count_set_bits)
+        self.values
     }
 
     pub fn null_count(&self) -> u64 {
-        (self.rows - self.value_count()) as u64
+        (self.entries - self.values) as u64
     }
 
     /// Known only once it has a dictionary.
@@ -86,18 +104,25 @@ impl Chunk {
         self.dictionary.as_ref().map(|(_, entries)| *entries as u64)
     }
 
-    pub fn spans(&self, page_rows: usize) -> Vec<Span> {
-        let mut next_value = 0;
-        let span = |start: usize| {
-            let rows = page_rows.min(self.rows - start);
-            let present = self
-                .validity
-                .as_ref()
-                .map_or(rows, |validity| validity.slice(start, rows).count_set_bits());
-            next_value += present;
-            Span { rows: start..start + rows, values: next_value - present..next_value }
-        };
-        (0..self.rows).step_by(page_rows).map(span).collect()
+    /// Pages of so many entries, and the rest of their last row.
+    pub fn spans(&self, page_entries: usize) -> Vec<Span> {
+        let (mut spans, mut start, mut first_value) = (Vec::new(), 0, 0);
+        while start < self.entries {
+            let end = self.entries.min(start + page_entries);
+            let (end, values) = match &self.presence {
+                Presence::Flat(None) => (end, end - start),
+                Presence::Flat(Some(validity)) => {
+                    (end, validity.slice(start, end - start).count_set_bits())
+                }
+                Presence::Nested(levels) => {
+                    let end = levels.row_start(end);
+                    (end, levels.values_in(start..end))
+                }
+            };
+            spans.push(Span { entries: start..end, values: first_value..first_value + values });
+            (start, first_value) = (end, first_value + values);
+        }
+        spans
     }
 
     pub fn set_dictionary(&mut self, plain_values: Vec<u8>, entries: usize) {
@@ -112,15 +137,24 @@ impl Chunk {
         size_hint: usize,
         put_values: impl FnOnce(&mut Vec<u8>),
     ) {
-        let (rows, present) = (span.rows.len(), span.values.len());
-        let mut body = Vec::with_capacity(size_hint + rows / 8 + 64);
-        if self.column.max_def_level() > 0 {
-            let validity =
-                self.validity.as_ref().map(|validity| validity.slice(span.rows.start, rows));
-            hybrid::put_levels(rows, present, validity, &mut body);
-        }
+        let (column, own) = (&self.column, || span.entries.clone());
+        let (entries, present) = (span.entries.len(), span.values.len());
+        let mut body = Vec::with_capacity(size_hint + entries / 8 + 64);
+        let rows = match &self.presence {
+            Presence::Flat(_) if column.max_def_level() == 0 => entries,
+            Presence::Flat(validity) => {
+                let validity = validity.as_ref().map(|all| all.slice(own().start, entries));
+                hybrid::put_validity(entries, present, validity, &mut body);
+                entries
+            }
+            Presence::Nested(levels) => {
+                hybrid::put_levels(&levels.repetition[own()], column.max_rep_level(), &mut body);
+                hybrid::put_levels(&levels.definition[own()], column.max_def_level(), &mut body);
+                levels.rows_in(own())
+            }
+        };
         put_values(&mut body);
-        self.pages.push(DataPage { body, rows, nulls: rows - present, bounds });
+        self.pages.push(DataPage { body, rows, entries, nulls: entries - present, bounds });
     }
 
     fn is_worth_compressing(&self, snappy: &mut snap::raw::Encoder) -> bool {
@@ -174,11 +208,14 @@ impl Chunk {
             encodings.push(encoding);
         }
         let column_index = self.column_index()?;
-        for DataPage { body, rows, .. } in std::mem::take(&mut self.pages) {
+        let mut offsets = OffsetIndexBuilder::new();
+        self.pages.iter().for_each(|page| offsets.append_row_count(page.rows as i64));
+        let rows: usize = self.pages.iter().map(|page| page.rows).sum();
+        for DataPage { body, entries, .. } in std::mem::take(&mut self.pages) {
             let size = body.len();
             let page = Page::DataPage {
                 buf: stored(body)?,
-                num_values: rows as u32,
+                num_values: entries as u32,
                 encoding,
                 def_level_encoding: Encoding::RLE,
                 rep_level_encoding: Encoding::RLE,
@@ -192,8 +229,7 @@ impl Chunk {
             pages.iter().map(|page| page.compressed_size() + HEADER_BYTES).sum(),
         ));
         let mut writer = SerializedPageWriter::new(&mut sink);
-        let (mut offsets, mut uncompressed_bytes, mut first_data_page) =
-            (OffsetIndexBuilder::new(), 0, None);
+        let (mut uncompressed_bytes, mut first_data_page) = (0, None);
         for page in pages {
             let written = writer.write_page(page)?;
             uncompressed_bytes += written.uncompressed_size as i64;
@@ -201,7 +237,6 @@ impl Chunk {
                 first_data_page.get_or_insert(written.offset as i64);
                 offsets
                     .append_offset_and_size(written.offset as i64, written.compressed_size as i32);
-                offsets.append_row_count(written.num_values.into());
             }
         }
         let bytes = Bytes::from(sink.into_inner()?);
@@ -211,14 +246,14 @@ impl Chunk {
             .set_page_encoding_stats(counts)
             .set_total_compressed_size(bytes.len() as i64)
             .set_total_uncompressed_size(uncompressed_bytes)
-            .set_num_values(self.rows as i64)
+            .set_num_values(self.entries as i64)
             .set_dictionary_page_offset(first_data_page.filter(|offset| *offset > 0).map(|_| 0))
             .set_data_page_offset(first_data_page.unwrap_or(0))
             .set_statistics(statistics)
             .build()?;
         let close = ColumnCloseResult {
             bytes_written: bytes.len() as u64,
-            rows_written: self.rows as u64,
+            rows_written: rows as u64,
             metadata,
             bloom_filter: None,
             column_index,
@@ -237,7 +272,7 @@ impl Chunk {
         let mut index = ColumnIndexBuilder::new(physical_type);
         index.set_boundary_order(BoundaryOrder::UNORDERED);
         for page in &mut self.pages {
-            let all_null = page.nulls == page.rows;
+            let all_null = page.nulls == page.entries;
             let Some((min, max)) = page.bounds.take().or(all_null.then(Bounds::default)) else {
                 return Ok(None);
             };

@@ -5,6 +5,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use parquet::basic::Encoding;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
+use parquet::schema::types::SchemaDescriptor;
 
 use super::chunk::EncodedChunk;
 use super::{ColumnData, RowGroupEncoder};
@@ -41,17 +42,13 @@ impl RowGroupEncoder {
                 && (self.allow_delta
                     || chunk.encodings().all(|e| e != Encoding::DELTA_BINARY_PACKED))
         };
-        let mut first_leaves = vec![0; schema.root_schema().get_fields().len()];
-        (0..schema.num_columns())
-            .rev()
-            .for_each(|leaf| first_leaves[schema.get_column_root_idx(leaf)] = leaf);
+        let all_leaves = leaves_of_columns(schema);
         let stored = schema.root_schema().get_fields();
         let own = self.schema.root_schema().get_fields().iter().zip(&self.columns).enumerate();
         own.map(|(index, (field, column))| {
             let in_place = (stored.get(index) == Some(field)).then_some(index);
-            let first =
-                first_leaves[in_place.or_else(|| stored.iter().position(|f| f == field))?];
-            let leaves = first..first + column.leaves.len();
+            let position = in_place.or_else(|| stored.iter().position(|f| f == field))?;
+            let leaves = all_leaves[position].clone();
             (!column.has_bloom_filter && leaves.clone().all(is_sound)).then_some(StoredColumn {
                 footer,
                 group,
@@ -60,6 +57,15 @@ impl RowGroupEncoder {
         })
         .collect()
     }
+}
+
+fn leaves_of_columns(schema: &SchemaDescriptor) -> Vec<Range<usize>> {
+    let mut ranges = vec![0..0; schema.root_schema().get_fields().len()];
+    for leaf in 0..schema.num_columns() {
+        let own = &mut ranges[schema.get_column_root_idx(leaf)];
+        *own = leaf - own.len()..leaf + 1;
+    }
+    ranges
 }
 
 impl StoredColumn<'_> {

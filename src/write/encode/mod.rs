@@ -1,7 +1,6 @@
 //! Encodes one row group, choosing each column chunk's encoding from its values.
 //!
-//! Numbers and strings have encoders of their own here, since `parquet` fixes a column's encoding
-//! before it has seen any value. Booleans, wide decimals and nested columns go through `parquet`.
+//! The `parquet` crate's encoders fix a column's encoding before they have seen any value.
 
 mod bit_pack;
 pub(crate) mod bloom;
@@ -10,7 +9,9 @@ mod chunk;
 pub(crate) mod copy;
 mod delta;
 mod hybrid;
+mod levels;
 mod numbers;
+mod plain;
 mod strings;
 
 use std::sync::Arc;
@@ -19,30 +20,21 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::cast;
 use arrow::datatypes::FieldRef;
 use parquet::arrow::ArrowSchemaConverter;
-use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
-use parquet::basic::Compression;
+use parquet::basic::Type as PhysicalType;
 use parquet::file::properties::{WriterProperties, WriterPropertiesPtr};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::SchemaDescriptor;
 
-use self::chunk::{Chunk, EncodedChunk, PAGE_ROWS};
+use self::chunk::{Chunk, EncodedChunk};
 use crate::error::{Error, Result};
 use crate::format::definition::Definition;
 use crate::format::parquet_names::{Direction, renamed};
-use crate::format::schema::{DataType, Schema, same_name};
-
-enum Method {
-    Numbers,
-    Strings,
-    Library,
-}
+use crate::format::schema::{DataType, Field, Schema, same_name};
 
 struct Column {
     /// The position in a batch, which may also hold partition columns.
     position: usize,
     field: FieldRef,
-    method: Method,
-    leaves: std::ops::Range<usize>,
     has_bloom_filter: bool,
 }
 
@@ -50,7 +42,6 @@ pub(crate) struct RowGroupEncoder {
     schema: SchemaDescriptor,
     properties: WriterPropertiesPtr,
     columns: Vec<Column>,
-    library: ArrowRowGroupWriterFactory,
     allow_delta: bool,
 }
 
@@ -61,14 +52,9 @@ pub(crate) enum ColumnData {
     Copied(Vec<EncodedChunk>),
 }
 
-enum Leaf {
-    Own(EncodedChunk),
-    Library(ArrowColumnChunk),
-}
-
 pub(crate) struct EncodedRowGroup {
     pub rows: u64,
-    leaves: Vec<Leaf>,
+    leaves: Vec<EncodedChunk>,
 }
 
 fn parquet_schema(columns: &Schema) -> Result<SchemaDescriptor> {
@@ -79,10 +65,7 @@ fn parquet_schema(columns: &Schema) -> Result<SchemaDescriptor> {
 impl RowGroupEncoder {
     pub fn new(definition: &Definition) -> Result<Self> {
         let properties = WriterProperties::builder()
-            .set_created_by(concat!("lakebed version ", env!("CARGO_PKG_VERSION")).into())
-            .set_compression(Compression::SNAPPY)
-            .set_data_page_row_count_limit(PAGE_ROWS)
-            .set_dictionary_page_size_limit(256 << 10);
+            .set_created_by(concat!("lakebed version ", env!("CARGO_PKG_VERSION")).into());
         let properties = Arc::new(properties.build());
         let positions = definition.file_columns();
         let stored = Schema::new(positions.iter().map(|&at| definition.schema.fields[at].clone()));
@@ -93,41 +76,19 @@ impl RowGroupEncoder {
         }
         let (arrow_schema, schema) = (stored.to_arrow(), parquet_schema(&stored)?);
 
-        let mut for_library = Schema::default();
-        let (mut columns, mut leaf) = (Vec::new(), 0);
-        for (root, ((position, field), arrow_field)) in
-            positions.into_iter().zip(&stored.fields).zip(arrow_schema.fields()).enumerate()
-        {
-            let method = match &field.data_type {
-                DataType::String | DataType::Binary => Method::Strings,
-                DataType::Decimal { precision: 19.., .. } => Method::Library,
-                other if other.is_number() || other.is_temporal() => Method::Numbers,
-                _ => Method::Library,
-            };
-            for_library.fields.extend(matches!(method, Method::Library).then(|| field.clone()));
-            let first = leaf;
-            while leaf < schema.num_columns() && schema.get_column_root_idx(leaf) == root {
-                leaf += 1;
-            }
-            columns.push(Column {
-                position,
-                field: arrow_field.clone(),
-                method,
-                leaves: first..leaf,
-                has_bloom_filter: field.data_type.has_exact_bytes()
-                    && (definition.properties.bloom_columns.iter())
-                        .any(|path| matches!(&path[..], [name] if same_name(name, &field.name))),
-            });
-        }
-
-        let root = parquet_schema(&for_library)?.root_schema_ptr();
-        let unused_file = SerializedFileWriter::new(std::io::sink(), root, properties.clone())?;
-        let library = ArrowRowGroupWriterFactory::try_new(&unused_file, for_library.to_arrow())?;
+        let column = |((position, field), arrow_field): ((_, &Field), &FieldRef)| Column {
+            position,
+            field: arrow_field.clone(),
+            has_bloom_filter: field.data_type.has_exact_bytes()
+                && (definition.properties.bloom_columns.iter())
+                    .any(|path| matches!(&path[..], [name] if same_name(name, &field.name))),
+        };
+        let columns = positions.into_iter().zip(&stored.fields).zip(arrow_schema.fields());
+        let columns = columns.map(column).collect();
         Ok(Self {
             schema,
             properties,
             columns,
-            library,
             allow_delta: !definition.properties.plain_encodings,
         })
     }
@@ -160,69 +121,64 @@ impl RowGroupEncoder {
 
     /// Makes a row group of `rows` rows from each data column in turn.
     pub fn assemble(&self, rows: usize, columns: Vec<ColumnData>) -> Result<EncodedRowGroup> {
-        let mut writers = self.library.create_column_writers(0)?.into_iter();
         let (mut leaves, mut scratch) = (Vec::with_capacity(self.schema.num_columns()), Vec::new());
         // Taken one by one, so that each column's memory is free once it is encoded.
         for (column, data) in self.columns.iter().zip(columns) {
-            let is_library = matches!(column.method, Method::Library);
-            let mut writers: Vec<_> =
-                writers.by_ref().take(if is_library { column.leaves.len() } else { 0 }).collect();
             #[cfg_attr(not(feature = "engine"), expect(clippy::infallible_destructuring_match))]
             let arrays = match data {
                 ColumnData::Values(arrays) => arrays,
                 #[cfg(feature = "engine")]
                 ColumnData::Copied(chunks) => {
-                    leaves.extend(chunks.into_iter().map(Leaf::Own));
+                    leaves.extend(chunks);
                     continue;
                 }
             };
-            let chunk = || Chunk::new(self.schema.column(column.leaves.start), &arrays);
-            match column.method {
-                Method::Numbers => leaves.push(Leaf::Own(numbers::encode(
-                    chunk(),
-                    &arrays,
-                    self.allow_delta,
-                    &mut scratch,
-                )?)),
-                Method::Strings => leaves.push(Leaf::Own(strings::encode(chunk(), &arrays)?)),
-                Method::Library => {
-                    for array in &arrays {
-                        let array = cast(array, column.field.data_type())?;
-                        for (writer, leaf) in
-                            writers.iter_mut().zip(compute_leaves(&column.field, &array)?)
-                        {
-                            writer.write(&leaf)?;
-                        }
-                    }
-                    for writer in writers {
-                        leaves.push(Leaf::Library(writer.close()?));
-                    }
+            let data_type = column.field.data_type();
+            if !data_type.is_nested() {
+                let chunk = Chunk::flat(self.schema.column(leaves.len()), &arrays);
+                let mut chunk = encode_leaf(chunk, &arrays, self.allow_delta, &mut scratch)?;
+                if column.has_bloom_filter {
+                    let stored = chunk.close.metadata.column_type();
+                    chunk.close.bloom_filter = Some(bloom::filter_of(&arrays, stored)?);
                 }
+                leaves.push(chunk);
+                continue;
             }
-            if column.has_bloom_filter
-                && let Some(Leaf::Own(chunk)) = leaves.last_mut()
-            {
-                let stored = chunk.close.metadata.column_type();
-                chunk.close.bloom_filter = Some(bloom::filter_of(&arrays, stored)?);
-            }
+            let arrays = arrays.into_iter().map(|array| cast(&array, data_type));
+            let arrays = arrays.collect::<Result<Vec<_>, _>>()?;
+            levels::each_leaf(&column.field, &arrays, &mut |levels, values| {
+                let chunk = Chunk::nested(self.schema.column(leaves.len()), levels, values);
+                // Fewer readers know deltas within a nested column.
+                leaves.push(encode_leaf(chunk, values, false, &mut scratch)?);
+                Ok(())
+            })
+            .map_err(|error| error.context(format_args!("column '{}'", column.field.name())))?;
         }
         Ok(EncodedRowGroup { rows: rows as u64, leaves })
     }
 }
 
+fn encode_leaf(
+    chunk: Chunk,
+    arrays: &[ArrayRef],
+    allow_delta: bool,
+    scratch: &mut Vec<i64>,
+) -> Result<EncodedChunk> {
+    match chunk.column().physical_type() {
+        PhysicalType::BOOLEAN => plain::booleans(chunk, arrays),
+        PhysicalType::FIXED_LEN_BYTE_ARRAY => plain::wide_decimals(chunk, arrays),
+        PhysicalType::BYTE_ARRAY => strings::encode(chunk, arrays),
+        _ => numbers::encode(chunk, arrays, allow_delta, scratch),
+    }
+}
+
 impl EncodedRowGroup {
     pub fn append_to(self, file: &mut SerializedFileWriter<Vec<u8>>) -> Result<()> {
-        let size = |leaf: &Leaf| match leaf {
-            Leaf::Own(chunk) => chunk.bytes.len(),
-            Leaf::Library(chunk) => chunk.close().bytes_written as usize,
-        };
-        file.inner_mut().reserve(self.leaves.iter().map(size).sum::<usize>() + (16 << 10));
+        let bytes: usize = self.leaves.iter().map(|chunk| chunk.bytes.len()).sum();
+        file.inner_mut().reserve(bytes + (16 << 10));
         let mut group = file.next_row_group()?;
-        for leaf in self.leaves {
-            match leaf {
-                Leaf::Own(chunk) => group.append_column(&chunk.bytes, chunk.close)?,
-                Leaf::Library(chunk) => chunk.append_to_row_group(&mut group)?,
-            }
+        for chunk in self.leaves {
+            group.append_column(&chunk.bytes, chunk.close)?;
         }
         group.close()?;
         Ok(())
