@@ -169,7 +169,7 @@ impl Conformer {
                 {
                     column
                 }
-                (ArrowType::Decimal64(p, s), DataType::Decimal { precision, scale })
+                (ArrowType::Decimal64(p @ ..=18, s), DataType::Decimal { precision, scale })
                     if (*p, *s) == (*precision, *scale as i8) =>
                 {
                     check_precision(&column, &field.data_type, name)?;

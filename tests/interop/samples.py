@@ -7,6 +7,18 @@ from decimal import Decimal
 import pyarrow as pa
 
 UTC = pa.timestamp("us", "UTC")
+BRANCH = pa.struct([("name", pa.string()), ("marks", pa.list_(pa.float64()))])
+TREE = pa.struct([("on", pa.bool_()), ("sum", pa.decimal128(30, 2)), ("all", pa.list_(BRANCH))])
+
+
+def tree(i):
+    """It has a NULL, and an empty list, at every depth."""
+    branches = [{"name": f"n{i}", "marks": [i / 2, None][: i % 3]}, {"name": None, "marks": None}]
+    return {
+        "on": [True, False, None][i % 3],
+        "sum": Decimal(-i * 10**20) if i % 7 else None,
+        "all": [*branches, None][: i % 4] if i % 11 else None,
+    }
 
 
 def every_type(first_id, count):
@@ -50,6 +62,7 @@ def every_type(first_id, count):
             ),
             "tags": column(lambda i: [i, None][: i % 3], pa.list_(pa.int32())),
             "extras": column(lambda i: [("k", i)][: i % 2], pa.map_(pa.string(), pa.int64())),
+            "tree": column(tree, TREE),
         }
     )
 

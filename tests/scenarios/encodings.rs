@@ -206,6 +206,17 @@ async fn random_columns_decode_to_what_was_written_also_when_rows_are_skipped() 
 }
 
 #[tokio::test]
+async fn a_few_long_strings_among_nulls_take_few_pages() {
+    let text = |row: u32| row.is_multiple_of(7000).then(|| row.to_string().repeat(70_000));
+    let texts: ArrayRef = Arc::new((0..20_000).map(text).collect::<StringArray>());
+    let member = (Arc::new(Field::new("trace", DataType::Utf8, true)), texts.clone());
+    let rows = columns([("flat", texts), ("nested", Arc::new(StructArray::from(vec![member])))]);
+    let footer = open(&assert_round_trip(&rows, &rows, 0).await).metadata().clone();
+    let pages = footer.page_index_for_row_group(0);
+    assert_eq!([0, 1].map(|leaf| pages.num_data_pages(leaf)), [Some(3); 2]);
+}
+
+#[tokio::test]
 async fn encodings_follow_the_data_unless_a_property_asks_for_plain_ones() {
     let mut random = Rng::with_seed(1);
     let rows = columns([

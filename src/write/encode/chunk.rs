@@ -104,11 +104,11 @@ impl Chunk {
         self.dictionary.as_ref().map(|(_, entries)| *entries as u64)
     }
 
-    /// Pages of so many entries, and the rest of their last row.
-    pub fn spans(&self, page_entries: usize) -> Vec<Span> {
-        let (mut spans, mut start, mut first_value) = (Vec::new(), 0, 0);
+    /// Pages of up to so many values, and the rest of their last row.
+    pub fn spans(&self, page_values: usize) -> Vec<Span> {
+        let (mut spans, mut start, mut first_value) = (Vec::<Span>::new(), 0, 0);
         while start < self.entries {
-            let end = self.entries.min(start + page_entries);
+            let end = self.entries.min(start + page_values);
             let (end, values) = match &self.presence {
                 Presence::Flat(None) => (end, end - start),
                 Presence::Flat(Some(validity)) => {
@@ -119,8 +119,18 @@ impl Chunk {
                     (end, levels.values_in(start..end))
                 }
             };
-            spans.push(Span { entries: start..end, values: first_value..first_value + values });
-            (start, first_value) = (end, first_value + values);
+            let own = Span { entries: start..end, values: first_value..first_value + values };
+            (start, first_value) = (end, own.values.end);
+            match spans.last_mut() {
+                // A few long values among many NULLs must not make a page of each NULL.
+                Some(last)
+                    if last.values.len() + values <= page_values
+                        && end - last.entries.start <= PAGE_ROWS =>
+                {
+                    (last.entries.end, last.values.end) = (end, first_value)
+                }
+                _ => spans.push(own),
+            }
         }
         spans
     }
@@ -179,6 +189,9 @@ impl Chunk {
         let mut snappy = snap::raw::Encoder::new();
         let compress = self.is_worth_compressing(&mut snappy);
         let name = self.column.name().to_owned();
+        if self.column.max_def_level() == 0 && self.values < self.entries {
+            return Err(Error::invalid(format!("column '{name}' cannot be NULL")));
+        }
         let mut stored = |body: Vec<u8>| -> Result<Bytes> {
             let too_large = || {
                 Error::invalid(format!("column '{name}' has a value too large for Parquet (2 GB)"))

@@ -1,4 +1,4 @@
-//! Column chunks of booleans and of wide decimals, which have only the plain encoding.
+//! Column chunks of booleans and of wide decimals, for which no other encoding would save much.
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;

@@ -38,7 +38,7 @@ pub(super) fn cut(text: &str, options: &ReadOptions) -> Option<usize> {
 struct Marks<'a> {
     bytes: &'a [u8],
     separator: u8,
-    /// Or else a line end.
+    /// Where nothing quotes, a line feed stands in, as that is a stop anyway.
     quote: u8,
     block_start: usize,
     /// A bit for each that is yet to come in the block.

@@ -147,6 +147,7 @@ enum Common {
 }
 
 impl Common {
+    /// In the order of the spellings.
     const FITS: [Fits; 4] = [
         Fits([NUMBERS, NUMBERS, NUMBERS, 0, 0, 0]),
         Fits([DOUBLE | NUMBER, DOUBLE | NUMBER, 0, 0, 0, 0]),
@@ -218,8 +219,8 @@ impl Evidence {
         self.words > MAX_WORDS || self.fits.any() == 0
     }
 
-    /// Only values of the kinds `wanted` count; the others are words. It takes none after the
-    /// evidence `is_settled`.
+    /// Only values of the kinds `wanted` count; the others are words. It stops at the first
+    /// uncommon one after the evidence `is_settled`.
     pub fn see<'a>(
         &mut self,
         mut texts: impl Iterator<Item = &'a str>,
@@ -228,11 +229,12 @@ impl Evidence {
         is_settled: impl Fn(&Self) -> bool,
     ) {
         let is_default = !notations.has_pattern() && !notations.has_decimal_comma;
-        let is_counted = Common::FITS.map(|fits| is_default && fits.0[0] & wanted != 0);
+        let is_counted = Common::FITS.map(|fits| fits.0[0] & wanted != 0);
         while !is_settled(self) {
             let mut counts = [0; 4];
             let unusual = texts.find(|text| {
-                let common = Common::of(text.as_bytes()).filter(|own| is_counted[*own as usize]);
+                let common = is_default.then(|| Common::of(text.as_bytes())).flatten();
+                let common = common.filter(|own| is_counted[*own as usize]);
                 common.map(|own| counts[own as usize] += 1).is_none()
             });
             for (fits, count) in Common::FITS.into_iter().zip(counts).filter(|(_, n)| *n > 0) {

@@ -97,10 +97,9 @@ pub(super) fn double(text: &[u8]) -> Option<f64> {
 
 /// A double as programs print it: with just enough digits to tell it from its neighbours.
 pub(super) fn printed_double(text: &[u8]) -> Option<f64> {
-    let number =
-        str::from_utf8(text).ok()?.parse::<f64>().ok().filter(|number| number.is_finite())?;
-    (text.contains(&b'.') && ryu::Buffer::new().format_finite(number).as_bytes() == text)
-        .then_some(number)
+    let text = str::from_utf8(text).ok().filter(|text| text.contains('.'))?;
+    let number = text.parse::<f64>().ok().filter(|number| number.is_finite())?;
+    (ryu::Buffer::new().format_finite(number) == text).then_some(number)
 }
 
 /// Days since 1970.
