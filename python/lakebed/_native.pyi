@@ -1,10 +1,10 @@
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias, final
+from typing import Any, final
 
-_Dict: TypeAlias = dict[str, Any]
-_Pairs: TypeAlias = list[tuple[str, str]]
-_When: TypeAlias = int | str | None
-_Txn: TypeAlias = tuple[str, int] | None
+type _Dict = dict[str, Any]
+type _Pairs = list[tuple[str, str]]
+type _When = int | str | None
+type _Txn = tuple[str, int] | None
 
 VERSION: str
 

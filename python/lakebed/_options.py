@@ -1,14 +1,9 @@
 """What the reader and the writer share: a format, and options by Spark's names."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 from ._missing import SaysWhatItLacks
 from ._sql import option_pairs
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 
 class Configured(SaysWhatItLacks):

@@ -94,7 +94,7 @@ def pushed_down(predicate: polars.Expr, schema: polars.Schema) -> str:
 
     try:
         return _Translator(schema).condition(json.loads(predicate.meta.serialize(format="json")))
-    except (pl.exceptions.PolarsError, RecursionError):
+    except pl.exceptions.PolarsError, RecursionError:
         # It holds a Python function, or is too deep to look into.
         return "true"
 

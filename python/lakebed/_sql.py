@@ -13,7 +13,7 @@ from .errors import InvalidInputError
 Path = str | os.PathLike[str]
 When = int | str | dt.date
 
-_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.timezone.utc)
+_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _PART = re.compile(r"`((?:[^`]|``)*)`|([^.`]+)")
 _MAX_DIGITS = 38
 
@@ -50,7 +50,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, bytes | bytearray):
         return ("binary", bytes(value))
     if isinstance(value, dt.datetime):
-        zoned = value if value.tzinfo else value.replace(tzinfo=dt.timezone.utc)
+        zoned = value if value.tzinfo else value.replace(tzinfo=dt.UTC)
         return ("timestamp", (zoned - _EPOCH) // dt.timedelta(microseconds=1))
     if isinstance(value, dt.date):
         return ("date", (value - _EPOCH.date()).days)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import random
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from ._missing import missing
 from ._sql import flat, quoted
@@ -14,7 +14,6 @@ from .errors import InvalidInputError
 from .types import DataType, as_schema, sql_of
 
 _Name = Column | str
-_Frame = TypeVar("_Frame")
 _lambdas = itertools.count()
 
 
@@ -92,7 +91,7 @@ def when(condition: Column, value: Any) -> Column:
     return Column("CASE END", "CASE END")._with(_chain="CASE").when(condition, value)
 
 
-def broadcast(df: _Frame) -> _Frame:
+def broadcast[Frame](df: Frame) -> Frame:
     """The planner chooses how to join."""
     return df
 

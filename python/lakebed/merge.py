@@ -1,7 +1,5 @@
 """`Table.merge`, in the style of Delta's own Python."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from . import _native

@@ -1,7 +1,5 @@
 """A source and a sink for Ray Data. They need the extra `lakebed[ray]`."""
 
-from __future__ import annotations
-
 import functools
 import heapq
 from collections.abc import Iterable, Iterator

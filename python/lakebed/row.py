@@ -1,14 +1,9 @@
 """A row of a result."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 from .errors import InvalidInputError
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 
 class Row(tuple[Any, ...]):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from . import _arrow, _native, _rows
 from ._missing import SaysWhatItLacks, missing
@@ -15,8 +15,6 @@ from .row import Row
 from .types import DataType, StructField, StructType, as_schema, as_type
 
 if TYPE_CHECKING:
-    from typing_extensions import Self
-
     from .reader import DataFrameReader
 
 

@@ -1,7 +1,5 @@
 """PySpark's types. Their JSON is also that of a Delta table's schema."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterable, Iterator

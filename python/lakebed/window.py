@@ -1,7 +1,5 @@
 """The rows that a window function looks at."""
 
-from __future__ import annotations
-
 import sys
 from dataclasses import dataclass, replace
 from typing import Any

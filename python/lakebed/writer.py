@@ -1,7 +1,5 @@
 """`DataFrame.write`."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

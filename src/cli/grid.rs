@@ -112,9 +112,9 @@ impl<W: Write> Grid<W> {
             self.rows.last_mut().expect("pushed above").push(cell);
         })?;
         let rows = std::mem::take(&mut self.rows);
-        let mut pages = rows.chunks_exact(PAGE_ROWS);
-        pages.try_for_each(|page| self.print(page))?;
-        self.rows = pages.remainder().to_vec();
+        let (pages, rest) = rows.as_chunks::<PAGE_ROWS>();
+        pages.iter().try_for_each(|page| self.print(page))?;
+        self.rows = rest.to_vec();
         Ok(())
     }
 

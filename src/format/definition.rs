@@ -164,7 +164,7 @@ impl Definition {
         let [id, version] = row_tracking::HIDDEN_COLUMNS.map(|(property, _)| {
             self.metadata.configuration.get(property).map(|name| Field::new(name, DataType::Long))
         });
-        Some([id?, version?]).filter(|_| self.uses(ROW_TRACKING))
+        self.uses(ROW_TRACKING).then_some([id?, version?])
     }
 
     /// Each CHECK constraint's name and condition.

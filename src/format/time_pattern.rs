@@ -126,7 +126,7 @@ impl TimePattern {
     /// `None` unless it has both as numbers.
     pub fn has_day_first(&self) -> Option<bool> {
         let plain = self.printed.replace("%-", "%");
-        Some(plain.find("%d")? < plain.find("%m")?).filter(|_| !plain.starts_with("%Y"))
+        (!plain.starts_with("%Y")).then_some(plain.find("%d")? < plain.find("%m")?)
     }
 }
 

@@ -144,7 +144,7 @@ impl ScalarUDFImpl for MayJoin {
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> DfResult<ColumnarValue> {
         let all = Ok(ScalarValue::from(true).into());
-        let is_resting = self.resting.fetch_update(Relaxed, Relaxed, |n| n.checked_sub(1)).is_ok();
+        let is_resting = self.resting.try_update(Relaxed, Relaxed, |n| n.checked_sub(1)).is_ok();
         let Some(keys) = self.keys.known().filter(|_| !is_resting) else { return all };
         let passed = keys.holds(&[call.args[0].to_array(call.number_rows)?])?;
         if self.tested == Rows::WherePaying

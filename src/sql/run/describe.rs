@@ -247,7 +247,7 @@ impl Session {
         let mut clause = |words: &str, text: Option<String>| {
             clauses.extend(text.map(|text| words.replace('?', &text)))
         };
-        let in_list = |names: Vec<String>| Some(listed(&names)).filter(|_| !names.is_empty());
+        let in_list = |names: Vec<String>| (!names.is_empty()).then(|| listed(&names));
         match (&entry, &snapshot) {
             (Entry::View { query, columns, comment, .. }, _) => {
                 let comment = comment

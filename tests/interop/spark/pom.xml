@@ -8,8 +8,8 @@
   <dependencies>
     <dependency>
       <groupId>io.delta</groupId>
-      <artifactId>delta-spark_4.2_2.13</artifactId>
-      <version>4.4.1</version>
+      <artifactId>delta-spark_4.3_2.13</artifactId>
+      <version>4.5.0</version>
     </dependency>
   </dependencies>
 </project>
