@@ -15,7 +15,7 @@ use parquet::arrow::arrow_reader::ArrowReaderOptions;
 use parquet::arrow::async_reader::AsyncFileReader;
 
 use parquet::errors::Result as ParquetResult;
-use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::ParquetMetaData;
 
 use super::footer::{in_names_of, trustworthy};
 use super::next_groups::NextGroups;
@@ -23,6 +23,7 @@ use super::read_ahead::ReadAhead;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::action::DataFile;
 use crate::format::definition::Definition;
+use crate::format::page_index::LazyPageIndex;
 use crate::storage::reader::{RangeReader, external};
 use crate::storage::{Storage, task};
 
@@ -137,10 +138,9 @@ impl DataFileReader {
         let load = async {
             let reader = self.reader()?;
             let footer = trustworthy(Arc::unwrap_or_clone(reader.get_metadata(None).await?))?;
-            let mut with_pages = ParquetMetaDataReader::new_with_metadata(footer)
-                .with_page_index_policy(PageIndexPolicy::Optional);
-            with_pages.load_page_index(reader).await?;
-            Ok(Arc::new(with_pages.finish()?))
+            let Some(range) = LazyPageIndex::range_in(&footer) else { return Ok(Arc::new(footer)) };
+            let stored = reader.get_bytes(range.clone()).await?;
+            Ok(Arc::new(LazyPageIndex::attach(footer, range.start, &stored)))
         };
         let footer = load.await.map_err(|error| self.name_file(error))?;
         tracing::trace!(path = %self.file.location, "opened a file");

@@ -25,6 +25,8 @@ pub(crate) mod limits;
 pub(crate) mod mapping;
 pub(crate) mod nan;
 pub(crate) mod nested;
+#[cfg(feature = "engine")]
+pub(crate) mod page_index;
 pub(crate) mod parquet_names;
 pub(crate) mod partition;
 pub(crate) mod properties;

@@ -8,6 +8,8 @@ use object_store::path::Path;
 use parking_lot::Mutex;
 use parquet::file::metadata::ParquetMetaData;
 
+use crate::format::page_index::LazyPageIndex;
+
 const CAPACITY_BYTES: usize = 64 << 20;
 
 /// Size and time are part of the key, in case a table is recreated with the same file names.
@@ -33,7 +35,7 @@ impl FooterCache {
     }
 
     pub fn insert(&self, file: &ObjectMeta, footer: Arc<ParquetMetaData>) {
-        let bytes = footer.memory_size();
+        let bytes = footer.memory_size() + LazyPageIndex::memory_size_in(&footer);
         let mut entries = self.0.lock();
         entries.bytes += bytes;
         match entries.footers.insert(key(file), (footer, bytes)) {

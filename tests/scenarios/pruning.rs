@@ -1,7 +1,9 @@
 //! What the planner and the table provider skip.
 
+use bytes::Bytes;
 use lakebed::datafusion::prelude::SessionContext;
 use lakebed::{ErrorKind, Predicate, PruningMethod, ScanPlan, col};
+use parquet::file::metadata::ParquetMetaDataReader;
 use serde_json::{Value as Json, json};
 
 use crate::support::{Scratch, assert_fails, batch, lines};
@@ -155,4 +157,30 @@ async fn a_lookup_reads_one_page_of_one_row_group() {
     let plan = t.sql("EXPLAIN ANALYZE SELECT v FROM $t WHERE id = 150000").await.unwrap().concat();
     assert!(plan.contains("row_groups_pruned_statistics=2 total → 1 matched"), "{plan}");
     assert!(plan.contains("page_index_pages_pruned=9 total → 1 matched"), "{plan}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_damaged_part_of_a_page_index_costs_no_row() {
+    let script = "CREATE TABLE $t $p AS SELECT id, id * 2 AS v FROM range(50000) ORDER BY id";
+    for (leaf, are_bounds) in [(0, true), (0, false), (1, true), (1, false)] {
+        for t in Scratch::both_ways(script).await {
+            let path = &t.stored_files()[0];
+            let mut bytes = std::fs::read(path).unwrap();
+            let footer = ParquetMetaDataReader::new().parse_and_finish(&Bytes::from(bytes.clone()));
+            let chunk = footer.unwrap().row_group(0).column(leaf).clone();
+            let part = match are_bounds {
+                true => chunk.column_index_range().unwrap(),
+                false => chunk.offset_index_range().unwrap(),
+            };
+            bytes[part.start as usize..part.end as usize].fill(0xff);
+            std::fs::write(path, bytes).unwrap();
+
+            assert_eq!(t.sql("SELECT v FROM $t WHERE id = 30000").await.unwrap(), ["60000"]);
+            assert_eq!(t.sql("SELECT id FROM $t WHERE v = 90000").await.unwrap(), ["45000"]);
+            t.sql("UPDATE $t SET v = -1 WHERE id = 30000").await.unwrap();
+            t.sql("DELETE FROM $t WHERE v = 90000").await.unwrap();
+            let totals = t.sql("SELECT count(v), sum(id), sum(v) FROM $t").await.unwrap();
+            assert_eq!(totals, ["49999|1249930000|2499799999"]);
+        }
+    }
 }
