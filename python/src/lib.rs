@@ -18,7 +18,7 @@ use pyo3::prelude::*;
 /// Runs the `table` command, and gives its exit status.
 #[pyfunction]
 fn run_command(py: Python<'_>, arguments: Vec<std::ffi::OsString>) -> u8 {
-    py.detach(|| lakebed::cli::main(arguments, allocator::keep_nothing_spare))
+    py.detach(|| lakebed::cli::main(arguments, allocator::keep_little_spare))
 }
 
 #[pymodule]

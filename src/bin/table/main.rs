@@ -3,5 +3,5 @@
 mod allocator;
 
 fn main() -> std::process::ExitCode {
-    lakebed::cli::main(std::env::args_os().collect(), allocator::keep_nothing_spare).into()
+    lakebed::cli::main(std::env::args_os().collect(), allocator::keep_little_spare).into()
 }
